@@ -1,0 +1,1 @@
+"""The authentication server: alone with the secret key, it helps decide."""

@@ -1,0 +1,3 @@
+from veilmatch_cli.main import main
+
+main()

@@ -1,0 +1,40 @@
+"""The entry point: gathers the commands, and turns every failure into a message and exit code 2."""
+
+import importlib
+import os
+import pkgutil
+import sys
+import traceback
+
+import click
+
+from veilmatch_cli import commands
+from veilmatch_core.errors import VeilmatchError
+
+EXIT_ERROR = 2  # 0 is success or a match, and 1 is no match: a failure must never use either.
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="veilmatch")
+def cli() -> None:
+    """Face verification on encrypted templates. Start with `veilmatch demo`."""
+
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    for _command in importlib.import_module(f"{commands.__name__}.{_module.name}").COMMANDS:
+        cli.add_command(_command)
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its failures reach us as errors.
+    try:
+        sys.exit(cli.main(prog_name="veilmatch", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+    except click.Abort:
+        click.echo("Interrupted.", err=True)
+    except (VeilmatchError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+    except Exception:
+        traceback.print_exc()
+    sys.exit(EXIT_ERROR)

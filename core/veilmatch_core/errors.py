@@ -1,0 +1,112 @@
+"""Every failure that veilmatch reports. No message carries a key, an embedding or a score."""
+
+
+class VeilmatchError(Exception):
+    """The base of all errors. An error is never a decision."""
+
+
+class InvalidArgument(VeilmatchError):
+    """A name, an option or a request is not acceptable as it stands."""
+
+
+class InvalidEmbedding(InvalidArgument):
+    """An embedding cannot describe a face: it is zero, constant, not finite or not a vector."""
+
+
+class WrongDimension(InvalidEmbedding):
+    """An embedding's length is not the gallery's."""
+
+
+class WrongModel(InvalidArgument):
+    """The input comes from another face model than the one the gallery is pinned to."""
+
+
+class InvalidFile(InvalidArgument):
+    """A file cannot be read, or can be read in more than one way."""
+
+
+class MalformedCiphertext(InvalidArgument):
+    """A ciphertext has the wrong length or range, or was refused at admission."""
+
+
+class LimitExceeded(InvalidArgument):
+    """An input is larger than the documented limit."""
+
+
+class NotFound(VeilmatchError):
+    """The thing named does not exist."""
+
+
+class UnknownGallery(NotFound):
+    """No gallery has this name."""
+
+
+class UnknownSubject(NotFound):
+    """The gallery holds no template of this subject."""
+
+
+class AlreadyExists(VeilmatchError):
+    """The name or file is taken, and is not overwritten."""
+
+
+class WrongKey(VeilmatchError):
+    """A ciphertext or key belongs to another deployment, or to a key that is no longer used."""
+
+
+class ConfigError(VeilmatchError):
+    """A party's folder, or a setting in it, is missing or unusable."""
+
+
+class MissingExtra(ConfigError):
+    """An optional part of veilmatch is not installed."""
+
+    @classmethod
+    def named(cls, extra: str, purpose: str) -> "MissingExtra":
+        return cls(
+            f"{purpose} needs the '{extra}' extra. In the veilmatch checkout, run: "
+            f'pip install ".[{extra}]"  (or: uv sync --extra {extra})'
+        )
+
+
+class Unauthenticated(VeilmatchError):
+    """A certificate is missing, foreign, expired or revoked."""
+
+
+class PermissionDenied(VeilmatchError):
+    """The caller is known, but its roles do not allow this call."""
+
+
+class RateLimited(VeilmatchError):
+    """The caller must wait before it tries again."""
+
+
+class SubjectLocked(RateLimited):
+    """Too many verifications of this subject failed in a row."""
+
+
+class Unavailable(VeilmatchError):
+    """A server, its database or a shard cannot be reached. Trying again later may work."""
+
+
+class Overloaded(Unavailable):
+    """The server is at its limit of work, and refused this call without starting it."""
+
+
+class DeadlineExceeded(Unavailable):
+    """The call did not finish in time."""
+
+
+class StorageError(VeilmatchError):
+    """The database could not store or return data, as on a full disk."""
+
+
+class DamagedPage(StorageError):
+    """A stored ciphertext does not match its checksum."""
+
+
+class ProtocolError(VeilmatchError):
+    """The other party broke off, or sent something of the wrong shape."""
+
+
+class NoMatch(VeilmatchError):
+    """Raised by `require_match`, so that a forgotten `if` admits nobody."""

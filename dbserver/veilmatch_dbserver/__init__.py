@@ -1,0 +1,1 @@
+"""The database server: stores ciphertexts and compares them, with public keys only."""

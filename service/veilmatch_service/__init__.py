@@ -1,0 +1,1 @@
+"""What the parties need to talk to each other: TLS, config, status codes, health, metrics."""
