@@ -9,7 +9,7 @@ import numpy as np
 
 from veilmatch.photos.errors import FaceTooSmall, NoFace, SeveralFaces
 from veilmatch.photos.geometry import Pixels, Points, warp
-from veilmatch.photos.reading import read_picture
+from veilmatch.photos.reading import MAX_SIDE, read_picture
 from veilmatch.photos.samples import Photo
 from veilmatch_core.errors import ConfigError
 
@@ -39,11 +39,17 @@ class Face:
         return all((2 * offset < face.box[1] - face.box[0]).all() for face in (self, other))
 
 
+def _merged(faces: list[Face], others: list[Face]) -> list[Face]:
+    return faces + [face for face in others if not any(map(face.is_same, faces))]
+
+
 class Detector:
     """Threads may share one."""
 
     def __init__(self, path: Path) -> None:
         self._lock = threading.Lock()
+        # OpenCV 5 prints a warning about compute targets whenever it makes this detector.
+        log_level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
         try:
             self._net = cv2.FaceDetectorYN.create(str(path), "", (64, 64), _MIN_SCORE)
             self._net.detect(np.zeros((64, 64, 3), np.uint8))
@@ -51,6 +57,8 @@ class Detector:
             raise ConfigError(
                 f"{path} is not a YuNet detector that OpenCV can run; use its 2023mar ONNX file"
             ) from error
+        finally:
+            cv2.utils.logging.setLogLevel(log_level)
 
     def face_in(self, photo: Photo) -> Face:
         """The face that is clearly the largest. Raises an InvalidPhoto if there is none."""
@@ -66,20 +74,25 @@ class Detector:
             )
         if (count := sum(face.width >= LIKE_SIZE * largest.width for face in faces)) > 1:
             raise SeveralFaces(f"the photo shows {count} faces of like size; crop it to one")
+        if (gain := picture.reduction) > 1 and largest.width < _CLOSE_UP_WIDTH:
+            pixels = read_picture(photo, MAX_SIDE).pixels
+            box, landmarks = largest.box * gain, largest.landmarks * gain
+            largest = Face(pixels, box, landmarks, largest.seen_at / gain)
         return self._close_up(largest)
 
     def _faces(self, pixels: Pixels) -> list[Face]:
         """YuNet misses faces that are large, cut off or tiny, so it looks at several scales."""
         size = np.array(pixels.shape[1::-1])
         side = int(size.max())
-        faces = self._look(pixels, np.zeros(2), size, min(1, 640 / side))
+        scale = min(1, 640 / side)
+        faces = self._look(pixels, np.zeros(2), size, scale)
         # Without this look, a bystander could be taken for a subject who fills the frame.
         if not faces or side > _SHARP_WIDTHS[1]:
             margin = np.full(2, side / 4)
-            wide = self._look(pixels, -margin, size + 2 * margin, 128 / side)
-            faces += [face for face in wide if not any(map(face.is_same, faces))]
-        if not faces and side > 640:
-            faces = self._look(pixels, np.zeros(2), size, min(1, 1920 / side))
+            faces = _merged(faces, self._look(pixels, -margin, size + 2 * margin, 128 / side))
+        # If the largest face so far was hard to see, its rivals may have been missed.
+        if not any(face.width * scale >= _SHARP_WIDTHS[0] for face in faces):
+            faces = _merged(self._look(pixels, np.zeros(2), size, min(2, 1920 / side)), faces)
         return faces
 
     def _close_up(self, face: Face) -> Face:

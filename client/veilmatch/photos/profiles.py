@@ -81,7 +81,7 @@ PROFILES = {
         ModelProfile("auraface", _AURAFACE, _ARCFACE),
         ModelProfile("arcface", Weights("arcface.onnx", _OWN_LICENCE), _ARCFACE),
         ModelProfile("facenet", Weights("facenet.onnx", _OWN_LICENCE), _FACENET),
-        ModelProfile("edgeface-xs", _EDGEFACE, _ARCFACE, threshold=0.327),
+        ModelProfile("edgeface-xs", _EDGEFACE, _ARCFACE, threshold=0.327, identify_threshold=0.5),
     )
 }
 

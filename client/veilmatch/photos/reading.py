@@ -16,7 +16,7 @@ from veilmatch.photos.samples import FORMATS, Photo, is_photo
 
 MAX_BYTES = 256 * 2**20
 MAX_PIXELS = 80_000_000
-_ENOUGH_SIDE = 2000  # A larger photo is reduced by a whole factor, but not below this long side.
+MAX_SIDE = 32_000
 
 pi_heif.register_heif_opener()
 
@@ -29,16 +29,19 @@ class Picture:
     reduction: float
 
 
-def read_picture(photo: Photo) -> Picture:
-    """The size is checked before any pixel is decoded. Of an animation, the first frame is read."""
+def read_picture(photo: Photo, enough_side: int = 2000) -> Picture:
+    """A large photo is reduced by a whole factor, but its long side not below `enough_side`.
+
+    The size is checked before any pixel is decoded. Of an animation, the first frame is read.
+    """
     if isinstance(photo, str | os.PathLike):
         try:
             with Path(photo).open("rb") as file:
-                return _decode(file)
+                return _decode(file, enough_side)
         except OSError as error:
             raise InvalidPhoto(f"cannot read the photo {photo}: {error.strerror}") from None
     if isinstance(photo, bytes | bytearray | memoryview):
-        return _decode(io.BytesIO(photo))
+        return _decode(io.BytesIO(photo), enough_side)
     if not is_photo(photo):
         what = f"{photo.dtype} {photo.shape}" if isinstance(photo, np.ndarray) else type(photo)
         raise InvalidPhoto(
@@ -47,32 +50,32 @@ def read_picture(photo: Photo) -> Picture:
         )
     if isinstance(photo, np.ndarray):
         _check_size(photo.shape[1], photo.shape[0])
-        return _decode(Image.fromarray(_eight_bits(photo).squeeze()))
-    return _decode(photo)
+        return _decode(Image.fromarray(_eight_bits(photo).squeeze()), enough_side)
+    return _decode(photo, enough_side)
 
 
 def _check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
         raise _too_large(f"{width} x {height} pixels")
 
 
 def _too_large(size: str) -> PhotoTooLarge:
     return PhotoTooLarge(
-        f"the photo has {size}, and the limits are {MAX_PIXELS // 10**6} megapixels and "
-        f"{MAX_BYTES // 2**20} MiB; scale it down"
+        f"the photo has {size}, and the limits are {MAX_PIXELS // 10**6} megapixels, "
+        f"{MAX_SIDE} pixels a side and {MAX_BYTES // 2**20} MiB; scale it down"
     )
 
 
-def _decode(source: IO[bytes] | Image.Image) -> Picture:
+def _decode(source: IO[bytes] | Image.Image, enough_side: int) -> Picture:
     try:
         image = source if isinstance(source, Image.Image) else _open(source)
         _check_size(*image.size)
         side = max(image.size)
-        if image is not source and (factor := side // _ENOUGH_SIDE) > 1:
+        if image is not source and (factor := side // enough_side) > 1:
             # A JPEG then decodes straight to a fraction of its size.
             image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
         image = _as_rgb(ImageOps.exif_transpose(image))
-        image = image.reduce(max(1, max(image.size) // _ENOUGH_SIDE))
+        image = image.reduce(max(1, max(image.size) // enough_side))
         return Picture(np.asarray(image), side / max(image.size))
     except (InvalidPhoto, MemoryError):
         raise

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-Photo: TypeAlias = Union[  # noqa: UP007
-    str, os.PathLike[str], bytes, bytearray, memoryview, NDArray[Any], "Image"
-]
+Photo: TypeAlias = Union[str, os.PathLike[str], bytes, bytearray, memoryview, NDArray[Any], "Image"]
 
 FORMATS = {
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
@@ -51,4 +49,4 @@ def _holds_pixels(array: NDArray[Any]) -> bool:
     if array.shape[2:] in ((3,), (4,)):
         return short > 1
     grey = array.shape[2:] in ((), (1,))
-    return grey and short >= 16 and long <= 3 * short and bool(array.min() >= 0)
+    return bool(grey and short >= 16 and long <= 3 * short and array.min() >= 0)

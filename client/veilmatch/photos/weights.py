@@ -60,7 +60,7 @@ def checked_sha256(path: Path, weights: Weights) -> str:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     if weights.sha256 not in (None, sha256):
         raise WrongModel(
-            f"{path} is another model, or is damaged: its SHA-256 is {sha256}, and "
+            f"{path.resolve()} is another model, or is damaged: its SHA-256 is {sha256}, and "
             f"{weights.sha256} is wanted; supply those weights, or delete a damaged download"
         )
     return sha256
