@@ -26,7 +26,7 @@ _FRAME = 96
 _ANCHORS = np.array([[30, 32], [66, 32], [48, 72]], dtype=np.float32)  # The eyes and the mouth.
 _WINDOW = np.s_[12:88, 16:80]
 _RINGS, _SECTORS, _RADIUS = 16, 32, 20
-_SHIFTS = np.array([(x, y) for x in (0, -1, 1, -2, 2) for y in (0, -1, 1, -2, 2)])
+_SHIFTS = np.array([(x, y) for x in range(-4, 5) for y in range(-4, 5)])
 
 
 class ScoreVectors(NamedTuple):
@@ -79,7 +79,7 @@ def _log_polar(face: Floats, centre: NDArray[Any]) -> NDArray[Any]:
 def fixation_scores(faces: Floats) -> Floats:
     """(reference, probe, 6): correlation and grey difference at the left eye, right eye and mouth.
 
-    The probe's fixation moves up to two pixels, to where it correlates best with the reference's.
+    The probe's fixation moves up to four pixels, to where it correlates best with the reference.
     The sum of absolute differences is divided by the number of samples.
     """
     scores = np.empty((len(faces), len(faces), len(_ANCHORS), 2), dtype=np.float32)

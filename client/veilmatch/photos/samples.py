@@ -47,6 +47,6 @@ def _holds_pixels(array: NDArray[Any]) -> bool:
         return False
     short, long = sorted(array.shape[:2])
     if array.shape[2:] in ((3,), (4,)):
-        return short > 1
+        return bool(short > 1)
     grey = array.shape[2:] in ((), (1,))
     return bool(grey and short >= 16 and long <= 3 * short and array.min() >= 0)

@@ -50,14 +50,26 @@ class Sources:
         if self.recogniser:
             return _existing(self.recogniser, "recogniser")
         if self.folder:
-            return _existing(self.folder / weights.file_name, "recogniser")
+            return _existing(_in_folder(self.folder, weights), "recogniser")
         return _download(weights, "recogniser")
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _in_folder(folder: Path, weights: Weights) -> Path:
+    """The file with the weights' name, or else any with their hash."""
+    named = folder / weights.file_name
+    if named.exists() or weights.sha256 is None:
+        return named
+    return next((path for path in folder.glob("*.onnx") if _sha256(path) == weights.sha256), named)
 
 
 def checked_sha256(path: Path, weights: Weights) -> str:
     """The file's hash, which must be that of `weights` if they have one."""
-    with path.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    sha256 = _sha256(path)
     if weights.sha256 not in (None, sha256):
         raise WrongModel(
             f"{path.resolve()} is another model, or is damaged: its SHA-256 is {sha256}, and "

@@ -1,0 +1,72 @@
+"""Labelled folders, through the SDK and `veilmatch embed`."""
+
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from veilmatch.files import read_labelled
+from veilmatch.photos import DamagedPhoto, InvalidPhoto, NoFace, embed_folder
+from veilmatch_core.errors import InvalidFile
+
+
+@pytest.fixture
+def folder(tmp_path, portrait):
+    root = tmp_path / ".staff"
+    for name in ("ada/1.JPG", "ada/2020/2.png", "Zoe\u0308/1.webp", ".trash/1.png", "loose.png"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        portrait().save(root / name)
+    for name in ("ada/._1.JPG", "ada/Thumbs.db", "ada/broken.jpg"):
+        (root / name).write_text("a note")
+    Image.new("L", (99, 99)).save(root / "ada/wall.png")
+    return root
+
+
+@pytest.fixture
+def embed(offline_environment, model_files):
+    options = [f"--{name}={path}" for name, path in model_files.items()]
+    return lambda *arguments: subprocess.run(
+        [sys.executable, "-m", "veilmatch_cli", "embed", *arguments, *options],
+        env=offline_environment,
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_bad_photos_are_reported_and_the_rest_goes_on(folder, model):
+    errors, steps = {}, []
+    labelled = embed_folder(
+        folder,
+        model,
+        on_error=lambda path, error: errors.update({path.name: type(error)}),
+        progress=lambda *step: steps.append(step),
+    )
+    assert labelled.subjects == ["Zo\u00eb", "ada", "ada"]
+    assert errors == {"broken.jpg": DamagedPhoto, "wall.png": NoFace, "loose.png": InvalidPhoto}
+    assert steps == [(done, 6) for done in range(1, 7)]
+
+
+def test_a_folder_without_a_usable_photo_is_refused(tmp_path, model):
+    (tmp_path / "ada").mkdir()
+    with pytest.raises(InvalidFile, match="no subfolder with photos"):
+        embed_folder(tmp_path, model)
+    (tmp_path / "ada/1.jpg").touch()
+    with pytest.warns(UserWarning, match="skipped"), pytest.raises(InvalidFile, match="none of"):
+        embed_folder(tmp_path, model)
+
+
+def test_embed_writes_a_labelled_file_with_the_pin(folder, embed, tmp_path, model):
+    result = embed(folder, tmp_path / "out.npz")
+    assert (result.returncode, result.stderr.count("Skipped")) == (0, 3)
+    labelled = read_labelled(tmp_path / "out.npz")
+    assert (labelled.embeddings.shape, labelled.model) == ((3, 512), model.pin)
+
+
+def test_embed_takes_one_photo_and_fails_on_a_bad_one(folder, embed, tmp_path):
+    out = tmp_path / "out.npz"
+    result = embed(folder / "ada/wall.png", out)
+    assert (result.returncode, out.exists()) == (2, False)
+    assert result.stderr.startswith("Error: no face")
+    assert embed(folder / "loose.png", out).returncode == 0
+    assert read_labelled(out).subjects == ["loose"]
