@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 
+import numpy as np
+
 from veilmatch.files.contents import SUBJECT_NAMES, Contents, find_name
 from veilmatch.files.layout import is_fraction, is_number
 from veilmatch.files.reading import name_at
-from veilmatch.files.tables import Table
+from veilmatch.files.tables import Columns, Table
 from veilmatch_core.errors import InvalidFile
 
 _NUMBERED_NAME = re.compile(r"(\D*+)([0-9]{1,6})\W*")
@@ -50,23 +52,36 @@ def _value_columns(table: Table, subject: int | None) -> list[int]:
     return columns
 
 
-def _first_cells(table: Table) -> list[str]:
-    return [cell for row in table.sample for cell in row[:1]]
+def _refuse_total(columns: Columns) -> None:
+    """A spreadsheet's row of totals would otherwise be enrolled as one more face."""
+    rows, last = columns.numbers[:-1], columns.numbers[-1]
+    if len(rows) < 2 or len(last) < 2 or not last.any():
+        return
+    with np.errstate(all="ignore"):
+        if abs(rows.sum(axis=0) - last).max() < abs(last).max() / 1000:
+            raise InvalidFile(f"line {columns.lines[-1]} is the sum of the rows above; remove it")
+
+
+def _subject_column(table: Table) -> int:
+    """The one that is named so, else the first with a name outside the series, else the first."""
+    header = table.header or []
+    if (named := _named_subject_column(header)) is not None:
+        return named
+    series = set(_numbered_columns(header))
+    others = [index for index, name in enumerate(header) if name and index not in series]
+    subject = others[0] if series and others else 0
+    if all(is_fraction(cell) for row in table.sample for cell in row[subject : subject + 1]):
+        raise InvalidFile(
+            f"column {subject + 1} holds fractions, not subject ids; put the subject first, "
+            "or name its column 'subject' in a header"
+        )
+    return subject
 
 
 def labelled_table(table: Table) -> Contents:
-    header = table.header or []
-    subject = _named_subject_column(header)
-    if subject is None:
-        series = set(_numbered_columns(header))
-        named = (index for index, name in enumerate(header) if name and index not in series)
-        subject = next(named, 0) if series or (header and header[0]) else 0
-        if subject == 0 and all(map(is_fraction, _first_cells(table))):
-            raise InvalidFile(
-                "the first column holds fractions, not subject ids; put the subject first, "
-                "or name its column 'subject' in a header"
-            )
+    subject = _subject_column(table)
     columns = table.read(_value_columns(table, subject), [subject])
+    _refuse_total(columns)
     subjects = [
         name_at(f"line {line}, column {subject + 1}", cell)
         for line, cell in zip(columns.lines, columns.texts[0], strict=True)
@@ -74,32 +89,36 @@ def labelled_table(table: Table) -> Contents:
     return Contents(columns.numbers, subjects)
 
 
-def unlabelled_table(table: Table, dim: int | None) -> Contents:
-    """Embeddings in rows, or one in a column. A column of labels is left out."""
-    label = _named_subject_column(table.header or [])
-    if label is None and _starts_with_labels(table, dim):
-        label = 0
-    values = table.read(_value_columns(table, label)).numbers
-    if dim is not None and values.shape == (dim + 1, 1) and table.sample[0] == ["0"]:
-        values = values[1:]  # The header that pandas gives a single column.
-    return Contents(values)
-
-
 def _starts_with_labels(table: Table, dim: int | None) -> bool:
-    first = _first_cells(table)
-    if table.width in (1, dim) or all(map(is_fraction, first)):
+    first = [cell for row in table.sample for cell in row[:1]]
+    if table.width in (1, dim) or any(map(is_fraction, first)):
         return False
     if dim is not None and table.width in (2, dim + 1):
         return True
-    if not any(map(is_number, first)):
+    if not all(map(is_number, first)):
         return all(first)
-    if dim is not None or any(map(is_fraction, first)) or _numbered_columns(table.header or []):
-        return False
-    if table.header and not table.header[0]:
-        return True
-    if any(map(is_fraction, table.sample[0][1:])):
+    if table.header and (not table.header[0] or _numbered_columns(table.header)):
+        return False  # The header tells the values apart.
+    if dim is None and any(map(is_fraction, table.sample[0])):
         raise InvalidFile(
             "the first column holds integers, which can be labels or values; "
             "add a header that names the columns, or give the dimension"
         )
     return False
+
+
+def unlabelled_table(table: Table, dim: int | None) -> Contents:
+    """Embeddings in rows, or one in a column. A column of labels is left out."""
+    label = _named_subject_column(table.header or [])
+    if label is None and _starts_with_labels(table, dim):
+        label = 0
+    columns = table.read(_value_columns(table, label))
+    _refuse_total(columns)
+    values = columns.numbers
+    if values.shape[1] == 1 and table.sample[0] == ["0"]:  # Perhaps pandas' header of one column.
+        if dim is None:
+            raise InvalidFile(
+                f"line {columns.lines[0]} can be a header or a value; give the dimension"
+            )
+        values = values[1:] if len(values) == dim + 1 else values
+    return Contents(values)

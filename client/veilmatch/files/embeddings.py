@@ -31,6 +31,8 @@ class Labelled:
     def __post_init__(self) -> None:
         object.__setattr__(self, "subjects", [checked_name(name) for name in self.subjects])
         object.__setattr__(self, "embeddings", as_rows(self.embeddings))
+        if self.model is not None:
+            object.__setattr__(self, "model", checked_name(self.model, "model name"))
         if len(self.subjects) != len(self.embeddings):
             raise InvalidEmbedding(
                 f"{len(self.embeddings)} embeddings but {len(self.subjects)} subjects; "

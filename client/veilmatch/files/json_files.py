@@ -1,6 +1,7 @@
 """Embeddings in JSON and JSON Lines."""
 
 import json
+import math
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -66,31 +67,26 @@ class _Collector:
                 self.add(item, f"{place}, item {number}", subject)
         elif subject is None and len(value) == 2 and isinstance(value[1], list):
             self.add(value[1], place, value[0])
-        elif (
-            subject is None
-            and len(value) > 1
-            and isinstance(value[0], str)
-            and not isinstance(value[1], str)
-        ):
+        elif subject is None and self.labelled and len(value) > 1 and isinstance(value[0], str):
             self._add_row(value[1:], place, value[0])
         else:
             self._add_row(value, place, subject)
 
     def _add_object(self, fields: dict[str, Any], place: str, subject: object) -> None:
-        lists = [key for key, value in fields.items() if isinstance(value, list)]
-        key = find_name(lists, EMBEDDING_NAMES)
+        parts = [key for key, value in fields.items() if isinstance(value, list | dict)]
+        key = find_name(parts, EMBEDDING_NAMES)
         if key is None and subject is None:
-            records = [key for key in lists if fields[key] and isinstance(fields[key][0], dict)]
-            key = find_name(records, _WRAPPER_NAMES)
+            key = find_name((key for key in parts if _is_nested(fields[key])), _WRAPPER_NAMES)
         if key is None:
-            if subject is not None or not all(isinstance(v, list | dict) for v in fields.values()):
+            if subject is not None or len(parts) < len(fields):
                 raise InvalidFile(f"{place} has no key 'embedding' with a list of numbers")
             for name, value in fields.items():
                 self.add(value, f"{place}, key {name[:80]!r}", name)
             return
         self._note_model(fields, place)
-        if name_key := find_name(fields, SUBJECT_NAMES):
-            subject = fields[name_key] if subject is None else subject
+        # Under a subject's key, a record's `id` or `name` is its own, such as the photo's.
+        if name_key := find_name(fields, SUBJECT_NAMES if subject is None else ("subject",)):
+            subject = fields[name_key]
         embeddings = fields[key]
         if not isinstance(subject, list):
             self.add(embeddings, place, subject)
@@ -110,9 +106,9 @@ class _Collector:
             self.model = model
 
     def _add_row(self, row: list[Any], place: str, subject: object) -> None:
-        if not set(map(type, row)) <= {int, float}:
-            number = next(n for n, value in enumerate(row, 1) if type(value) not in (int, float))
-            raise InvalidFile(f"{place}, value {number} is not a JSON number")
+        if not set(map(type, row)) <= {int, float} or not all(map(math.isfinite, row)):
+            good = [type(value) in (int, float) and math.isfinite(value) for value in row]
+            raise InvalidFile(f"{place}, value {good.index(False) + 1} is not a finite JSON number")
         if len(row) * self.rows != len(self.values):
             expected = len(self.values) // self.rows
             raise InvalidFile(

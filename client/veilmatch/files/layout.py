@@ -3,7 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
-from statistics import median_high
+from itertools import pairwise
 
 from veilmatch.files.reading import MAX_COLUMNS, require_at_most
 from veilmatch_core.errors import InvalidFile
@@ -19,6 +19,10 @@ _NUMBER = re.compile(
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _COMMA_PAIR = re.compile(r"-?[0-9]+,[0-9]+(?:[eE][-+]?[0-9]+)?")
 _ONLY_A_FRACTION = re.compile(r"-0,|[0-9]+,0[0-9]")
+_DAMAGED_NUMBER = re.compile(
+    r"#?n/?a|null|none|#\S+!|\W{0,2}\d+[.,]\d+\W?\w{0,3}\W?", re.IGNORECASE
+)
+_LIST = re.compile(r"\[\s*-?[0-9]+\.[0-9]")
 
 
 @dataclass(frozen=True)
@@ -94,34 +98,53 @@ def _counts_columns(cells: list[str], following: list[str]) -> bool:
     )
 
 
+def _is_header(row: list[str], following: list[str], width: int) -> bool:
+    if any(map(is_number, row)):
+        return _counts_columns(row, following)
+    if not row or all(map(_DAMAGED_NUMBER.fullmatch, row[1:] or row)):
+        return False
+    if len(row) > width and row[0] == "#":  # A comment, as numpy.savetxt writes its header.
+        return False
+    return len(set(row)) > width / 2 and len(row) >= width - (width > 2)
+
+
+def _is_title(row: list[str], width: int) -> bool:
+    """A comment, or a short line with one integer at most, such as `Export 2024`."""
+    if not row or (row[0].startswith("#") and len(row) != width):
+        return True
+    numbers = [cell for cell in row if is_number(cell)]
+    if len(numbers) > 1 or any(map(is_fraction, numbers)):
+        return False
+    return len(row) < width
+
+
 def find_layout(lines: list[Line]) -> Layout:
     """Needs lines that are not blank. A line that may be a damaged row counts as a row."""
+    for number, text in lines:
+        if _LIST.search(text):
+            raise InvalidFile(
+                f"line {number} holds a list in brackets; give each value a column, or save JSON"
+            )
     delimiter = _delimiter(lines)
     rows = [split(line, delimiter) for line in lines]
     require_at_most(max(map(len, rows), default=0), MAX_COLUMNS, "columns")
-    numeric = [row for row in rows if any(map(is_number, row))]
-    if not numeric:
+    widths = sorted(len(row) for row in rows if any(map(is_number, row)))
+    if not widths:
         raise InvalidFile(
             "no row of numbers was found; expected a number in each cell, "
             "with commas, semicolons, tabs or spaces between the cells"
         )
-    width = median_high(map(len, numeric))
+    width = widths[len(widths) // 2]
     header, start = None, 0
-    for row, following in zip(rows, rows[1:], strict=False):
-        numbers = [cell for cell in row if is_number(cell)]
-        names_all = len(set(row)) > width / 2 and len(row) >= width - (width > 2)
-        if (numbers and header is None and _counts_columns(row, following)) or (
-            not numbers and names_all and not (lines[start][1][0] == "#" and len(row) > width)
-        ):
+    for row, following in pairwise(rows):
+        if header and any(map(is_number, row)):
+            break
+        if _is_header(row, following, width):
             header = row
-        elif (
-            header
-            or (numbers and (len(numbers) > 1 or len(row) >= width or is_fraction(numbers[0])))
-            or (len(row) >= width > 1 and not lines[start][1].startswith("#"))
-        ):
+        elif header or not _is_title(row, width):
             break
         start += 1
     if header and len(header) == width - 1:
         header = ["", *header]  # R gives its column of row names no cell in the header.
-    cells = (cell for row in rows[start:] for cell in row[width > 1 :])
+    cells = (cell for row in rows[start:] for cell in (row[1:] or row))
     return Layout(delimiter, any("," in cell and is_number(cell) for cell in cells), header, start)

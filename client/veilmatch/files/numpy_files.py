@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import tempfile
 import tokenize
 import zipfile
@@ -24,6 +25,7 @@ from veilmatch.files.contents import (
 )
 from veilmatch.files.reading import MAX_FILE_BYTES, MAX_ROWS, name_at, require_at_most
 from veilmatch_core.errors import InvalidFile
+from veilmatch_core.templates import as_rows
 
 FORMAT_VERSION = 1
 MAX_EXPANSION = 50
@@ -58,11 +60,16 @@ def _read_array(stream: IO[bytes], size: int, what: str) -> NDArray[Any]:
             f"the header of {what} announces {claimed:,} bytes, but {held:,} follow; "
             "the file is cut short, damaged, or holds several arrays"
         )
+    if dtype.kind not in "fiuSU":
+        raise InvalidFile(f"{what} must hold real numbers or text, not {dtype.name}")
     if claimed == 0:
         raise InvalidFile(f"{what} is empty")
     require_at_most(max(shape, default=1), MAX_ROWS, "rows; split the file")
     stream.seek(0)
-    return npy.read_array(stream, allow_pickle=False)
+    values = npy.read_array(stream, allow_pickle=False)
+    if dtype.kind == "U" and values.ravel("K").view(dtype.str[0] + "u4").max() > sys.maxunicode:
+        raise InvalidFile(f"{what} holds damaged text")
+    return values
 
 
 def read_npy(path: Path) -> Contents:
@@ -70,16 +77,24 @@ def read_npy(path: Path) -> Contents:
         return Contents(_read_array(stream, path.stat().st_size, "the array"))
 
 
-def _names(values: NDArray[Any], array: str, what: str) -> list[str]:
-    if values.size != max(values.shape, default=1):
-        raise InvalidFile(f"{array!r} must be a list, not of shape {values.shape}")
-    names = values.ravel().tolist()
-    if values.dtype.kind == "S":
-        try:
-            names = [name.decode() for name in names]
-        except UnicodeDecodeError:
-            raise InvalidFile(f"{array!r} holds bytes that are not UTF-8 text") from None
-    return [name_at(f"{array!r}, row {row}", name, what) for row, name in enumerate(names, 1)]
+def _name(place: str, value: object, what: str) -> str:
+    try:
+        return name_at(place, value.decode() if isinstance(value, bytes) else value, what)
+    except UnicodeDecodeError:
+        raise InvalidFile(f"{place} is not UTF-8 text") from None
+
+
+def _subjects(values: NDArray[Any], array: str, rows: int) -> list[str]:
+    if values.size != rows or max(values.shape, default=1) != rows:
+        raise InvalidFile(f"there are {rows} embeddings, but {array!r} has shape {values.shape}")
+    names = enumerate(values.ravel().tolist(), 1)
+    return [_name(f"{array!r}, row {row}", name, "subject id") for row, name in names]
+
+
+def _model(values: NDArray[Any]) -> str:
+    if values.size != 1:
+        raise InvalidFile(f"'model' must be one name, not of shape {values.shape}")
+    return _name("'model'", values.item(), "model name")
 
 
 def read_npz(path: Path, labelled: bool) -> Contents:
@@ -99,15 +114,16 @@ def read_npz(path: Path, labelled: bool) -> Contents:
         if _VERSION_NAME in members and read(_VERSION_NAME).tolist() != FORMAT_VERSION:
             raise InvalidFile(f"its format is not version {FORMAT_VERSION}; upgrade veilmatch")
         only = next(iter(members)) if len(members) == 1 else None
-        embeddings = find_name(members, EMBEDDING_NAMES) or only
-        if embeddings is None:
+        name = find_name(members, EMBEDDING_NAMES) or only
+        if name is None:
             raise InvalidFile(f"expected an array 'embeddings', but found {list(members)[:8]}")
-        subjects, model = find_name(members, SUBJECT_NAMES), find_name(members, MODEL_NAMES)
-        models = set(_names(read(model), model, "model name")) if model else {None}
-        if len(models) > 1:
-            raise InvalidFile("'model' names several models; keep each in a file of its own")
-        names = _names(read(subjects), subjects, "subject id") if labelled and subjects else None
-        return Contents(read(embeddings), names, models.pop())
+        embeddings = read(name)
+        subjects = model = None
+        if labelled and (name := find_name(members, SUBJECT_NAMES)):
+            subjects = _subjects(read(name), name, len(as_rows(embeddings)))
+        if name := find_name(members, MODEL_NAMES):
+            model = _model(read(name))
+        return Contents(embeddings, subjects, model)
 
 
 def write_npz(path: Path, contents: Contents) -> None:

@@ -38,6 +38,8 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InvalidFile(f"{path}: {error.strerror or 'cannot be read'}") from None
+    except MemoryError:
+        raise LimitExceeded(f"{path}: too large for this machine's memory; split it") from None
     except UnicodeDecodeError:
         raise InvalidFile(f"{path}: not UTF-8 text; save it again as UTF-8") from None
     except (InvalidFile, LimitExceeded, WrongDimension) as error:

@@ -107,20 +107,20 @@ class Table:
     def _read_by_cell(
         self, block: list[Line], numbers: Sequence[int], texts: Sequence[int]
     ) -> _Block:
-        values = np.empty((len(block), len(numbers)))
+        values = array("d")
         words: list[list[str]] = [[] for _ in texts]
         needed = max(numbers, default=-1) + 1
-        for row, line in enumerate(block):
+        for line in block:
             cells = split(line, self._layout.delimiter)
             if not needed <= len(cells) <= self.width:
                 raise InvalidFile(
-                    f"line {line[0]} has {len(cells)} cells, "
-                    f"but the {'header' if self.header else 'first row'} has {self.width}"
+                    f"line {line[0]} ends at column {len(cells)}, "
+                    f"but the {'header' if self.header else 'first row'} has {self.width} columns"
                 )
-            values[row] = [self._number(cells[index], line[0], index) for index in numbers]
+            values.extend(self._number(cells[index], line[0], index) for index in numbers)
             for column, index in zip(words, texts, strict=True):
                 column.append(cells[index] if index < len(cells) else "")
-        return values, words
+        return np.array(values), words
 
     def _number(self, cell: str, line: int, column: int) -> float:
         if not is_number(cell):
