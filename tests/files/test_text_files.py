@@ -142,6 +142,7 @@ def test_a_table_that_cannot_be_trusted_is_refused(saved, text, cause):
         (table([[12, *ROWS[0]]]), "labels or values"),
         (table([[0], *zip(ROWS[0])]), "a header or a value"),
         (table([["NA"], *zip(ROWS[0])]), "line 1, column 1"),
+        (table([["0.25 (approx)"], *zip(ROWS[0])]), "line 1, column 1"),
         ("1,734\n0,120\n", "decimal comma, or two integers"),
     ],
 )

@@ -19,9 +19,7 @@ _NUMBER = re.compile(
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _COMMA_PAIR = re.compile(r"-?[0-9]+,[0-9]+(?:[eE][-+]?[0-9]+)?")
 _ONLY_A_FRACTION = re.compile(r"-0,|[0-9]+,0[0-9]")
-_DAMAGED_NUMBER = re.compile(
-    r"#?n/?a|null|none|#\S+!|\W{0,2}\d+[.,]\d+\W?\w{0,3}\W?", re.IGNORECASE
-)
+_DAMAGED_NUMBER = re.compile(r"#?n/?a|null|none|#\S+!|\W*\d+[.,\uff0e]\d.*", re.IGNORECASE)
 _LIST = re.compile(r"\[\s*-?[0-9]+\.[0-9]")
 
 
