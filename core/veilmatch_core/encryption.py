@@ -1,0 +1,34 @@
+"""Encryption under a public key, as a client does it: SEAL makes the randomness, and no Numba."""
+
+import numpy as np
+import seal
+
+from veilmatch_core import ntru, sealio
+from veilmatch_core.keys import PublicKey
+from veilmatch_core.stock import Stock
+from veilmatch_core.templates import Integers
+from veilmatch_core.wire import Words
+
+
+class Encryptor:
+    def __init__(self, public_key: PublicKey) -> None:
+        self.public_key = public_key
+        context = sealio.context(public_key.parameters, "bfv")
+        self._seal = seal.Encryptor(context, sealio.load_public_key(context, public_key.rlwe))
+        self.zeros = Stock(self._encrypt_zero, size=4)
+
+    def _encrypt_zero(self) -> Words:
+        shape = (2, 2, self.public_key.parameters.degree)
+        return sealio.residues(self._seal.encrypt_zero().to_string(), *shape).astype("<u4")
+
+    def encrypt_phases(self, phases: Integers) -> bytes:
+        """A ciphertext, as coefficients, whose first phases are these plus noise."""
+        ciphertext = self.zeros.take()
+        primes = np.array(self.public_key.parameters.primes)[:, None]
+        head = ciphertext[0, :, : len(phases)]
+        head[:] = (head + phases % primes) % primes
+        return ciphertext.tobytes()
+
+    def encrypt_bits(self, bits: Integers) -> Integers:
+        """Rows of bits as NTRU ciphertexts (rows, blocks, degree)."""
+        return ntru.encrypt(self.public_key.ntru, ntru.with_spare_bits(bits))

@@ -1,0 +1,87 @@
+"""Kernels that treat each position on its own. A polynomial is an array (2 primes, N)."""
+
+import numpy as np
+from numba import types
+
+from veilmatch_core.ring.simd import (
+    WIDTH,
+    Array,
+    centre,
+    kernel,
+    load,
+    modulus,
+    mulmod,
+    reads,
+    splat,
+    store,
+    writes,
+)
+
+TABLES = reads("float64", 3)
+
+
+@kernel(writes("float64", 3), reads("float64", 3), reads("float64", 2), TABLES)
+def multiply_add(out: Array, polys: Array, factor: Array, tables: Array) -> None:
+    """out[c] = out[c] + polys[c] * factor, centred."""
+    n = out.shape[2]
+    for row in range(2 * len(out)):
+        p, factors = modulus(tables[row % 2, 2, 0]), row % 2 * n
+        for j in range(0, n, WIDTH):
+            product = mulmod(load(polys, row * n + j), load(factor, factors + j), p)
+            store(out, row * n + j, centre(load(out, row * n + j) + product, p))
+
+
+@kernel(writes("float64", 3), reads("float64", 2), TABLES)
+def multiply_by_constant(polys: Array, residues: Array, tables: Array) -> None:
+    """polys *= a number, given by its residues (2, 1)."""
+    n = polys.shape[2]
+    for row in range(2 * len(polys)):
+        p, factor = modulus(tables[row % 2, 2, 0]), splat(residues[row % 2, 0])
+        for at in range(row * n, row * n + n, WIDTH):
+            store(polys, at, mulmod(load(polys, at), factor, p))
+
+
+@kernel(writes("float64", 3), reads("float64", 3), reads("float64", 3), TABLES)
+def tensor(out: Array, a: Array, b: Array, tables: Array) -> None:
+    """The three polynomials of (a0 + a1 s)(b0 + b1 s)."""
+    n = out.shape[2]
+    for prime in range(2):
+        p = modulus(tables[prime, 2, 0])
+        for at in range(prime * n, prime * n + n, WIDTH):
+            a0, a1, b0, b1 = load(a, at), load(a, at + 2 * n), load(b, at), load(b, at + 2 * n)
+            store(out, at, mulmod(a0, b0, p))
+            store(out, at + 2 * n, mulmod(a0, b1, p) + mulmod(a1, b0, p))
+            store(out, at + 4 * n, mulmod(a1, b1, p))
+
+
+@kernel(writes("float64", 3), writes("float64", 3), reads("float64", 2), TABLES)
+def sum_and_difference(a: Array, b: Array, factor: Array, tables: Array) -> None:
+    """a, b = a + factor * b, a - factor * b, centred."""
+    n = a.shape[2]
+    for row in range(2 * len(a)):
+        p, factors = modulus(tables[row % 2, 2, 0]), row % 2 * n
+        for j in range(0, n, WIDTH):
+            u, v = load(a, row * n + j), mulmod(load(b, row * n + j), load(factor, factors + j), p)
+            store(a, row * n + j, centre(u + v, p))
+            store(b, row * n + j, centre(u - v, p))
+
+
+@kernel(writes("uint32", 2), reads("float64", 2), TABLES)
+def to_words(out: Array, rows: Array, tables: Array) -> None:
+    """Residues from 0 to p - 1, with the primes taken in turn. Needs |rows| < 2^50."""
+    for row in range(len(rows)):
+        p = tables[row % 2, 2, 0]
+        reciprocal = 1 / p
+        for j in range(rows.shape[1]):
+            residue = rows[row, j] - np.floor((rows[row, j] + 0.5) * reciprocal) * p
+            out[row, j] = np.uint32(np.int32(residue - 2.0**31)) ^ np.uint32(2**31)
+
+
+@kernel(writes("int64", 1), reads("uint32", 2), types.uint64, types.uint64, types.uint64)
+def to_integers(out: Array, words: Array, first: int, second: int, first_inverse: int) -> None:
+    """The Chinese remainder theorem, centred. Needs first < second < 2^32."""
+    product = first * second
+    for j in range(len(out)):
+        carry = (words[1, j] + second - words[0, j]) % second * first_inverse % second
+        value = words[0, j] + first * carry
+        out[j] = np.int64(value - product if value > product >> np.uint64(1) else value)

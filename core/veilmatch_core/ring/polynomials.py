@@ -1,0 +1,172 @@
+"""What can be done with polynomials and no key. Shapes are checked here, before a kernel runs."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilmatch_core.parameters import SLOT_MODULUS, Parameters
+from veilmatch_core.ring import pointwise, scan, transform
+from veilmatch_core.ring.simd import WIDTH
+from veilmatch_core.templates import Floats, Integers
+from veilmatch_core.wire import Words
+
+Tiled = NDArray[np.int32]
+
+
+def require_shape(array: NDArray[Any], *shape: int) -> None:
+    if array.shape != shape:
+        raise ValueError(f"expected an array of shape {shape}, not {array.shape}")
+
+
+class Ring:
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        self.degree = n = parameters.degree
+        moduli = (*parameters.key_primes, SLOT_MODULUS)
+        powers = [transform.root_powers(prime, n) for prime in moduli]
+        tables = np.stack(list(map(transform.table_for, moduli, powers)))
+        self.key_tables, self._tables, self._slot_table = tables[:3], tables[:2], tables[3:]
+        self._powers = np.array(powers[:2], dtype=np.float64)
+        self._reversed = transform.bit_reversed(n)
+        self._exponents = 2 * self._reversed + 1  # Position j holds the value at this root power.
+
+    def _rows(self, array: NDArray[Any]) -> Floats:
+        """A float64 copy, as rows."""
+        require_shape(array, *array.shape[:-1], self.degree)
+        return np.array(array, dtype=np.float64, order="C").reshape(-1, self.degree)
+
+    def zero(self) -> Floats:
+        return np.zeros((2, 2, self.degree))
+
+    def from_coefficients(self, coefficients: NDArray[Any]) -> Floats:
+        rows = self._rows(coefficients)
+        transform.forward_rows(rows, self._tables)
+        return rows.reshape(coefficients.shape)
+
+    def to_coefficients(self, polys: NDArray[Any]) -> Floats:
+        rows = self._rows(polys)
+        transform.inverse_rows(rows, self._tables)
+        return rows.reshape(polys.shape)
+
+    def from_small(self, coefficients: NDArray[Any]) -> Floats:
+        """Polynomials (..., N) with integer coefficients under 2^40."""
+        shape = (*coefficients.shape[:-1], 2, self.degree)
+        return self.from_coefficients(np.broadcast_to(coefficients[..., None, :], shape))
+
+    def residues(self, integers: Integers) -> Floats:
+        """(count,) to (2 primes, count)."""
+        return np.array([integers - integers // p * p for p in self.parameters.primes], np.float64)
+
+    def to_words(self, polys: Floats) -> Words:
+        """Fully reduced residues (..., 2 primes, count), as they are sent and stored."""
+        words = np.empty(polys.shape, dtype=np.uint32)
+        shape = (-1, polys.shape[-1])
+        pointwise.to_words(
+            words.reshape(shape), np.ascontiguousarray(polys).reshape(shape), self._tables
+        )
+        return words
+
+    def to_integers(self, residues: Floats) -> Integers:
+        """(2 primes, count) to (count,), between -q/2 and q/2."""
+        require_shape(residues, 2, residues.shape[1])
+        first, second = self.parameters.primes
+        integers = np.empty(residues.shape[1], dtype=np.int64)
+        pointwise.to_integers(
+            integers, self.to_words(residues), first, second, pow(first, -1, second)
+        )
+        return integers
+
+    def from_slots(self, slots: NDArray[Any]) -> Floats:
+        """Rows of N values modulo the slot modulus, to centred coefficients."""
+        rows = self._rows(slots)
+        transform.inverse_rows(rows, self._slot_table)
+        return rows.reshape(slots.shape)
+
+    def to_slots(self, coefficients: NDArray[Any]) -> Integers:
+        rows = self._rows(coefficients)
+        transform.forward_rows(rows, self._slot_table)
+        values = rows.astype(np.int64).reshape(coefficients.shape)
+        return values - values // SLOT_MODULUS * SLOT_MODULUS
+
+    def monomial(self, power: int) -> Floats:
+        return self._powers.take(self._exponents * power & (2 * self.degree - 1), axis=1)
+
+    def galois_order(self, element: int) -> NDArray[np.uint32]:
+        """Where X -> X^element takes each position from."""
+        return self._reversed[(self._exponents * element % (2 * self.degree)) >> 1].astype(
+            np.uint32
+        )
+
+    def multiply_plain(
+        self, ciphertext: Floats, poly: Floats, onto: Floats | None = None
+    ) -> Floats:
+        """The product, added in place to `onto` if that is given."""
+        out = self.zero() if onto is None else onto
+        for array in (ciphertext, out):
+            require_shape(array, 2, 2, self.degree)
+        require_shape(poly, 2, self.degree)
+        pointwise.multiply_add(out, ciphertext, poly, self._tables)
+        return out
+
+    def multiply_constant(self, polys: Floats, constant: int) -> Floats:
+        require_shape(polys, len(polys), 2, self.degree)
+        out = polys.copy()
+        residues = np.array([[constant % prime] for prime in self.parameters.primes], np.float64)
+        pointwise.multiply_by_constant(out, residues, self._tables)
+        return out
+
+    def tensor(self, a: Floats, b: Floats) -> Floats:
+        """The product of two ciphertexts, in three polynomials."""
+        for array in (a, b):
+            require_shape(array, 2, 2, self.degree)
+        out = np.empty((3, 2, self.degree))
+        pointwise.tensor(out, a, b, self._tables)
+        return out
+
+    def sum_and_difference(self, a: Floats, b: Floats, factor: Floats) -> None:
+        """a, b = a + factor * b, a - factor * b, in place."""
+        for array in (a, b):
+            require_shape(array, 2, 2, self.degree)
+        require_shape(factor, 2, self.degree)
+        pointwise.sum_and_difference(a, b, factor, self._tables)
+
+    def tiled_shape(self, count: int) -> tuple[int, int, int, int]:
+        return (2 * self.degree // WIDTH, count, 2, WIDTH)
+
+    def tile(self, ciphertexts: Floats) -> Tiled:
+        """Ciphertexts in the compact form that `scan` reads."""
+        require_shape(ciphertexts, len(ciphertexts), 2, 2, self.degree)
+        tiled = np.empty(self.tiled_shape(len(ciphertexts)), dtype=np.int32)
+        scan.tile(tiled, ciphertexts, self._tables)
+        return tiled
+
+    def untile(self, tiled: Tiled, out: Floats) -> None:
+        require_shape(out, len(out), 2, 2, self.degree)
+        require_shape(tiled, *self.tiled_shape(len(out)))
+        scan.untile(out, tiled)
+
+    def scan(self, blocks: Sequence[Tiled], query: Tiled) -> list[Floats]:
+        """For each block, the sum over g of block[g] * query[g], in three polynomials."""
+        require_shape(query, *self.tiled_shape(query.shape[1]))
+        products = {}
+        for count in {block.shape[1] for block in blocks}:
+            if count > query.shape[1] or count.bit_count() != 1:
+                raise ValueError(f"cannot scan a block of {count} with a query of {query.shape[1]}")
+            alike = [i for i, block in enumerate(blocks) if block.shape[1] == count]
+            for start in range(0, len(alike), scan.BLOCKS_AT_ONCE):
+                chosen = alike[start : start + scan.BLOCKS_AT_ONCE]
+                for i in chosen:
+                    require_shape(blocks[i], *self.tiled_shape(count))
+                padded = [blocks[i] for i in chosen] * scan.BLOCKS_AT_ONCE
+                out = np.empty((len(chosen), 3, 2, self.degree))
+                scan.scan(out, tuple(padded[: scan.BLOCKS_AT_ONCE]), query, self._tables)
+                products.update(zip(chosen, out, strict=True))
+        return [products[i] for i in range(len(blocks))]
+
+
+@cache
+def ring_for(parameters: Parameters) -> Ring:
+    return Ring(parameters)

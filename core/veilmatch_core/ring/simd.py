@@ -1,0 +1,206 @@
+"""Vectors of four float64 for Numba kernels, and exact modular arithmetic on them.
+
+Residues are integers held in float64. A fused multiply-add recovers the low half of a product, so
+modular multiplication needs no 64-bit integer multiplier. LLVM lowers these vectors to whatever
+the processor has; the results are the same everywhere.
+
+`load` and `store` index an array as if it were flat, and check no bounds: callers check shapes.
+"""
+
+import hashlib
+import operator
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+F = TypeVar("F", bound=Callable[..., Any])
+Vector = Any
+Array = Any
+
+WIDTH = 4
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+_INT32 = ir.IntType(32)
+
+# Numba notices a change to a kernel's own file, but not to the files whose code it inlines.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_REVISION = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+
+def reads(dtype: str, ndim: int) -> Any:
+    return types.Array(getattr(types, dtype), ndim, "C", readonly=True)
+
+
+def writes(dtype: str, ndim: int) -> Any:
+    return types.Array(getattr(types, dtype), ndim, "C")
+
+
+def kernel(*arguments: Any) -> Callable[[F], F]:
+    """Compiles for these argument types at import, without the GIL, and caches the result."""
+
+    def compile_now(function: F) -> F:
+        function.__qualname__ += f"_{_REVISION}"
+        options = {"nogil": True, "cache": True, "error_model": "numpy"}
+        return cast(F, njit(types.void(*arguments), **options)(function))
+
+    return compile_now
+
+
+def inlined(function: F) -> F:
+    """A step of a kernel, compiled into it."""
+    return cast(F, njit(forceinline=True, error_model="numpy", _nrt=False)(function))
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(name="Vector")
+
+
+_VECTOR = _VectorType()
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
+
+
+def _instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(definition))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    element = context.get_data_type(signature.args[0].dtype)
+    pointer = builder.gep(array.data, [arguments[1]])
+    return builder.bitcast(pointer, ir.VectorType(element, WIDTH).as_pointer())
+
+
+def _call(builder: Any, name: str, arguments: Any) -> Any:
+    kind = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(arguments))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+    return builder.call(function, arguments)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT32, WIDTH), order))
+
+
+@_instruction
+def load(_: Any, array: Any, index: Any) -> Any:
+    """Four values of a float64 or int32 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(_address(context, builder, signature, arguments), align=1)
+        return values if array.dtype == types.float64 else builder.sitofp(values, _DOUBLES)
+
+    return _VECTOR(array, types.intp), generate
+
+
+@_instruction
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Into a float64 array, or an int32 array that can hold the values."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values = arguments[2]
+        if array.dtype != types.float64:
+            values = builder.fptosi(values, ir.VectorType(_INT32, WIDTH))
+        builder.store(values, _address(context, builder, signature, arguments), align=1)
+
+    return types.void(array, types.intp, _VECTOR), generate
+
+
+@_instruction
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """A hint that this element is read soon. It may lie past the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        pointer = builder.bitcast(address, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.void(array, types.intp), generate
+
+
+@_instruction
+def splat(_: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        one = builder.insert_element(ir.Constant(_DOUBLES, None), arguments[0], _INT32(0))
+        return _shuffle(builder, one, one, [0] * WIDTH)
+
+    return _VECTOR(types.float64), generate
+
+
+@_instruction
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+    return _VECTOR(a, b, c), lambda _, builder, __, arguments: _call(builder, "fma", arguments)
+
+
+@_instruction
+def rint(_: Any, a: Any) -> Any:
+    return _VECTOR(a), lambda _, builder, __, arguments: _call(builder, "rint", arguments)
+
+
+@_instruction
+def floor(_: Any, a: Any) -> Any:
+    return _VECTOR(a), lambda _, builder, __, arguments: _call(builder, "floor", arguments)
+
+
+@_instruction
+def negated(_: Any, a: Any) -> Any:
+    return _VECTOR(a), lambda _, builder, __, arguments: builder.fneg(arguments[0])
+
+
+@_instruction
+def transposed(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The columns of the matrix with these four rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, rows: Any) -> Any:
+        zips, halves = ([0, 4, 2, 6], [1, 5, 3, 7]), ([0, 1, 4, 5], [2, 3, 6, 7])
+        pairs = [[_shuffle(builder, *rows[i : i + 2], order) for i in (0, 2)] for order in zips]
+        columns = [_shuffle(builder, x, y, half) for half in halves for x, y in pairs]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(_VECTOR, WIDTH)(a, b, c, d), generate
+
+
+def _define(operation: Callable[[Any, Any], Any], name: str) -> None:
+    @_instruction
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return _VECTOR(a, b), lambda _, builder, __, arguments: getattr(builder, name)(*arguments)
+
+    overload(operation, jit_options={"forceinline": True})(
+        lambda a, b: (lambda a, b: apply(a, b)) if a == b == _VECTOR else None
+    )
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+
+
+@inlined
+def modulus(p: float) -> tuple[Vector, Vector]:
+    """A prime as the functions below take it: with its reciprocal."""
+    return splat(p), splat(1 / p)
+
+
+@inlined
+def centre(a: Vector, p: tuple[Vector, Vector]) -> Vector:
+    """a mod p, between -p/2 and p/2. Needs |a| < 2^53."""
+    return fma(negated(rint(a * p[1])), p[0], a)
+
+
+@inlined
+def positive(a: Vector, p: tuple[Vector, Vector]) -> Vector:
+    """a mod p, between 0 and p - 1. Needs |a| < 2^50."""
+    return fma(negated(floor((a + splat(0.5)) * p[1])), p[0], a)
+
+
+@inlined
+def mulmod(a: Vector, b: Vector, p: tuple[Vector, Vector]) -> Vector:
+    """a * b mod p, between -2p and 2p; barely past p/2 for small a. Needs |a * b| < 2^51 * p."""
+    high = a * b
+    return centre(high, p) + fma(a, b, negated(high))

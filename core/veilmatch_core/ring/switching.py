@@ -1,0 +1,121 @@
+"""Kernels that work modulo the special prime too, and divide it out: SEAL's steps exactly.
+
+`unscale` holds the special prime's inverse modulo each of the two others.
+"""
+
+import numpy as np
+
+from veilmatch_core.ring.simd import (
+    WIDTH,
+    Array,
+    Vector,
+    centre,
+    inlined,
+    kernel,
+    load,
+    modulus,
+    mulmod,
+    positive,
+    reads,
+    splat,
+    store,
+    writes,
+)
+from veilmatch_core.ring.transform import forward, inverse
+
+_SPECIAL = 2
+
+
+@inlined
+def _copy_row(target: Array, target_row: int, source: Array, source_row: int, n: int) -> None:
+    for j in range(0, n, WIDTH):
+        store(target, target_row * n + j, load(source, source_row * n + j))
+
+
+@inlined
+def _with_key(first: Vector, second: Vector, key: Array, at: int, n: int, p: Vector) -> Vector:
+    return mulmod(first, load(key, at), p) + mulmod(second, load(key, at + 6 * n), p)
+
+
+@kernel(
+    writes("float64", 3),
+    reads("float64", 2),
+    reads("float64", 4),
+    reads("float64", 3),
+    reads("float64", 1),
+)
+def switch_key(out: Array, poly: Array, key: Array, tables: Array, unscale: Array) -> None:
+    """out += round(sum over d of digit(poly, d) * key[d] / special prime), in NTT form.
+
+    The digits are the polynomial's two residues. The key is (2 digits, 2, 3 primes, N).
+    """
+    n = poly.shape[1]
+    work = np.empty((5, n))  # Rows 0 and 1: the digits. 2 and 3: the special residues. 4: spare.
+    for d in range(2):
+        _copy_row(work, d, poly, d, n)
+        inverse(work, d, tables, d)
+        p = modulus(tables[d, 2, 0])
+        for j in range(0, n, WIDTH):
+            digit = positive(load(work, d * n + j), p)
+            store(work, d * n + j, digit)
+            store(work, (2 + d) * n + j, digit)
+        forward(work, 2 + d, tables, _SPECIAL)
+        forward(work, d, tables, 1 - d)
+    p = modulus(tables[_SPECIAL, 2, 0])
+    for j in range(0, n, WIDTH):
+        first, second = load(work, 2 * n + j), load(work, 3 * n + j)
+        store(work, 2 * n + j, _with_key(first, second, key, 2 * n + j, n, p))
+        store(work, 3 * n + j, _with_key(first, second, key, 5 * n + j, n, p))
+    for c in range(2):
+        inverse(work, 2 + c, tables, _SPECIAL)
+        for i in range(2):
+            _copy_row(work, 4, work, 2 + c, n)
+            forward(work, 4, tables, i)
+            p, factor = modulus(tables[i, 2, 0]), splat(unscale[i])
+            for j in range(0, n, WIDTH):
+                own, other = load(poly, i * n + j), load(work, (1 - i) * n + j)
+                first, second = (own, other) if i == 0 else (other, own)
+                wide = _with_key(first, second, key, (3 * c + i) * n + j, n, p)
+                switched = mulmod(wide - load(work, 4 * n + j), factor, p)
+                at = (2 * c + i) * n + j
+                store(out, at, centre(load(out, at) + switched, p))
+
+
+@kernel(writes("float64", 2), reads("float64", 2), reads("uint32", 1))
+def permute(out: Array, poly: Array, order: Array) -> None:
+    for i in range(2):
+        for j in range(len(order)):
+            out[i, j] = poly[i, order[j]]
+
+
+@kernel(
+    writes("float64", 3),
+    reads("float64", 3),
+    reads("float64", 1),
+    reads("float64", 2),
+    reads("float64", 3),
+    reads("float64", 1),
+)
+def encrypt_zero(
+    out: Array, public_key: Array, ternary: Array, errors: Array, tables: Array, unscale: Array
+) -> None:
+    """out = round((ternary * public key + errors) / special prime), as coefficients."""
+    n = len(ternary)
+    work = np.empty((4, n))  # Rows 0 and 1: the special residues. 2: the ternary. 3: spare.
+    for i in range(_SPECIAL, -1, -1):
+        _copy_row(work, 2, ternary, 0, n)
+        forward(work, 2, tables, i)
+        p = modulus(tables[i, 2, 0])
+        for c in range(2):
+            row = c if i == _SPECIAL else 3
+            for j in range(0, n, WIDTH):
+                key = load(public_key, (3 * c + i) * n + j)
+                store(work, row * n + j, mulmod(load(work, 2 * n + j), key, p))
+            inverse(work, row, tables, i)
+            for j in range(0, n, WIDTH):
+                wide = load(work, row * n + j) + load(errors, c * n + j)
+                if i == _SPECIAL:
+                    store(work, row * n + j, centre(wide, p))
+                else:
+                    rounded = mulmod(wide - load(work, c * n + j), splat(unscale[i]), p)
+                    store(out, (2 * c + i) * n + j, rounded)

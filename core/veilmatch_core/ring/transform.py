@@ -1,0 +1,171 @@
+"""The negacyclic number-theoretic transform, in SEAL's order, two stages to a pass.
+
+A *table* holds one prime's constants: row 0 the forward twiddles, row 1 the inverse ones and
+row 2 the prime and 1/N.
+"""
+
+import numpy as np
+from numba import types
+
+from veilmatch_core.ring.simd import (
+    WIDTH,
+    Array,
+    Vector,
+    centre,
+    inlined,
+    kernel,
+    load,
+    modulus,
+    mulmod,
+    reads,
+    splat,
+    store,
+    transposed,
+    writes,
+)
+from veilmatch_core.templates import Floats, Integers
+
+Four = tuple[Vector, Vector, Vector, Vector]
+
+
+def bit_reversed(count: int) -> Integers:
+    """0 to count - 1, each with its bits in reverse order. The count is a power of two."""
+    order = np.zeros(1, dtype=np.int64)
+    while len(order) < count:
+        order = np.concatenate([2 * order, 2 * order + 1])
+    return order
+
+
+def root_powers(prime: int, degree: int) -> Integers:
+    """All 2N powers of the smallest primitive 2N-th root of unity, which is the one SEAL takes."""
+    candidates = (pow(base, (prime - 1) // (2 * degree), prime) for base in range(2, prime))
+    root = next(root for root in candidates if pow(root, degree, prime) == prime - 1)
+    powers = [1]
+    for _ in range(2 * degree - 1):
+        powers.append(powers[-1] * root % prime)
+    smallest = powers.index(min(powers[1::2]))
+    return np.array(powers)[np.arange(2 * degree) * smallest % (2 * degree)]
+
+
+def table_for(prime: int, powers: Integers) -> Floats:
+    degree = len(powers) // 2
+    exponents = bit_reversed(degree)
+    table = np.zeros((3, degree))
+    table[:2] = (powers[np.stack([exponents, -exponents])] + prime // 2) % prime - prime // 2
+    # The last stage reads four even twiddles, then the four odd ones.
+    last = table[:2, degree // 2 :]
+    last[:] = last.reshape(2, -1, WIDTH, 2).swapaxes(2, 3).reshape(2, -1)
+    table[2, :2] = prime, pow(degree, -1, prime)
+    return table
+
+
+@inlined
+def _load_four(x: Array, at: int, gap: int) -> Four:
+    return load(x, at), load(x, at + gap), load(x, at + 2 * gap), load(x, at + 3 * gap)
+
+
+@inlined
+def _store_four(x: Array, at: int, gap: int, values: Four) -> None:
+    store(x, at, values[0])
+    store(x, at + gap, values[1])
+    store(x, at + 2 * gap, values[2])
+    store(x, at + 3 * gap, values[3])
+
+
+@inlined
+def _split(x: Four, w: Vector, left: Vector, right: Vector, p: Vector) -> Four:
+    """Two Cooley-Tukey stages."""
+    c, d = mulmod(x[2], w, p), mulmod(x[3], w, p)
+    a, b, c, d = x[0] + c, mulmod(x[1] + d, left, p), x[0] - c, mulmod(x[1] - d, right, p)
+    return a + b, a - b, c + d, c - d
+
+
+@inlined
+def _join(x: Four, w: Vector, left: Vector, right: Vector, p: Vector) -> Four:
+    """Two Gentleman-Sande stages."""
+    a, b, c, d = (
+        x[0] + x[1],
+        mulmod(x[0] - x[1], left, p),
+        x[2] + x[3],
+        mulmod(x[2] - x[3], right, p),
+    )
+    return a + c, b + d, mulmod(a - c, w, p), mulmod(b - d, w, p)
+
+
+@inlined
+def _group_twiddles(tables: Array, row: int, k: int) -> tuple[Vector, Vector, Vector]:
+    flat = tables.flat
+    return splat(flat[row + k]), splat(flat[row + 2 * k]), splat(flat[row + 2 * k + 1])
+
+
+@inlined
+def _last_twiddles(tables: Array, row: int, k: int) -> tuple[Vector, Vector, Vector]:
+    return load(tables, row + k), load(tables, row + 2 * k), load(tables, row + 2 * k + WIDTH)
+
+
+@kernel(writes("float64", 2), types.intp, reads("float64", 3), types.intp)
+def forward(x: Array, row: int, tables: Array, prime: int) -> None:
+    """x[row] from coefficients to values, in place. Each stage adds at most p to |x|."""
+    n, p = x.shape[1], modulus(tables[prime, 2, 0])
+    base, twiddles, groups = row * n, 3 * prime * n, 1
+    if n & 0x55555555 == 0:  # An odd number of stages.
+        w, groups = splat(tables[prime, 0, 1]), 2
+        for at in range(base, base + n // 2, WIDTH):
+            a, b = load(x, at), mulmod(load(x, at + n // 2), w, p)
+            store(x, at, a + b)
+            store(x, at + n // 2, a - b)
+    while groups < n // 4:
+        gap = n // (4 * groups)
+        for group in range(groups):
+            w, left, right = _group_twiddles(tables, twiddles, groups + group)
+            for step in range(gap // WIDTH):
+                at = base + 4 * gap * group + WIDTH * step
+                _store_four(x, at, gap, _split(_load_four(x, at, gap), w, left, right, p))
+        groups *= 4
+    for step in range(groups // WIDTH):
+        at = base + 4 * WIDTH * step
+        w, left, right = _last_twiddles(tables, twiddles, groups + WIDTH * step)
+        values = _split(transposed(*_load_four(x, at, WIDTH)), w, left, right, p)
+        _store_four(x, at, WIDTH, transposed(*values))
+
+
+@kernel(writes("float64", 2), types.intp, reads("float64", 3), types.intp)
+def inverse(x: Array, row: int, tables: Array, prime: int) -> None:
+    """x[row] from values to centred coefficients, in place. Needs |x| < 2^39."""
+    n, p = x.shape[1], modulus(tables[prime, 2, 0])
+    base, twiddles, groups = row * n, (3 * prime + 1) * n, n // 4
+    for step in range(groups // WIDTH):
+        at = base + 4 * WIDTH * step
+        w, left, right = _last_twiddles(tables, twiddles, groups + WIDTH * step)
+        values = _join(transposed(*_load_four(x, at, WIDTH)), w, left, right, p)
+        _store_four(x, at, WIDTH, transposed(*values))
+    while groups >= 4:
+        groups //= 4
+        gap = n // (4 * groups)
+        for group in range(groups):
+            w, left, right = _group_twiddles(tables, twiddles, groups + group)
+            for step in range(gap // WIDTH):
+                at = base + 4 * gap * group + WIDTH * step
+                _store_four(x, at, gap, _join(_load_four(x, at, gap), w, left, right, p))
+    if groups == 2:
+        w = splat(tables[prime, 1, 1])
+        for at in range(base, base + n // 2, WIDTH):
+            a, b = load(x, at), load(x, at + n // 2)
+            store(x, at, a + b)
+            store(x, at + n // 2, mulmod(a - b, w, p))
+    scale = splat(tables[prime, 2, 1])
+    for at in range(base, base + n, WIDTH):
+        store(x, at, centre(mulmod(load(x, at), scale, p), p))
+
+
+@kernel(writes("float64", 2), reads("float64", 3))
+def forward_rows(x: Array, tables: Array) -> None:
+    """Every row, with the tables taken in turn."""
+    for row in range(len(x)):
+        forward(x, row, tables, row % len(tables))
+
+
+@kernel(writes("float64", 2), reads("float64", 3))
+def inverse_rows(x: Array, tables: Array) -> None:
+    for row in range(len(x)):
+        inverse(x, row, tables, row % len(tables))

@@ -1,0 +1,77 @@
+"""SEAL objects to arrays and back. SEAL's loader gets only frames built here from checked residues."""
+
+import math
+import struct
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+import seal
+from numpy.typing import NDArray
+
+from veilmatch_core.parameters import Parameters
+from veilmatch_core.wire import KeyWords
+
+_HEADER = struct.Struct("<HBBBBHQ")  # Magic, its own size, version, compression, spare, size.
+_CIPHERTEXT = struct.Struct("<4Q?QQQdQ")  # Parameters, NTT form, shape, scale, correction.
+_PLAINTEXT = struct.Struct("<4QQd")  # Parameters, length, scale.
+_COUNT = struct.Struct("<Q")
+_KEY_OVERHEAD = 2 * _HEADER.size + _CIPHERTEXT.size + _COUNT.size
+
+
+@cache
+def context(parameters: Parameters, scheme: Literal["ckks", "bfv"] = "ckks") -> Any:
+    """Keys serve both schemes. CKKS ciphertexts are in NTT form, and BFV ones are coefficients."""
+    settings = seal.EncryptionParameters(getattr(seal.scheme_type, scheme))
+    settings.set_poly_modulus_degree(parameters.degree)
+    settings.set_coeff_modulus([seal.Modulus(prime) for prime in parameters.key_primes])
+    if scheme == "bfv":
+        settings.set_plain_modulus(parameters.plain_modulus)
+    return seal.SEALContext(
+        settings, False, getattr(seal.sec_level_type, f"tc{parameters.security}")
+    )
+
+
+def _frame(metadata: bytes, residues: NDArray[Any]) -> bytes:
+    def header(size: int) -> bytes:
+        return _HEADER.pack(0xA15E, _HEADER.size, 4, 4, 0, 0, _HEADER.size + size)
+
+    size = _COUNT.size + 8 * residues.size
+    head = header(len(metadata) + _HEADER.size + size) + metadata + header(size)
+    return b"".join([head, _COUNT.pack(residues.size), np.ascontiguousarray(residues, "<u8").data])
+
+
+def _ciphertext_frame(parameters_id: list[int], residues: NDArray[Any], ntt_form: bool) -> bytes:
+    size, primes, degree = residues.shape
+    return _frame(
+        _CIPHERTEXT.pack(*parameters_id, ntt_form, size, degree, primes, 1.0, 1), residues
+    )
+
+
+def load_ciphertext(seal_context: Any, words: NDArray[Any], ntt_form: bool = True) -> Any:
+    frame = _ciphertext_frame(seal_context.first_parms_id(), words, ntt_form)
+    return seal_context.from_cipher_str(frame)
+
+
+def load_public_key(seal_context: Any, words: KeyWords) -> Any:
+    frame = _ciphertext_frame(seal_context.key_context_data().parms_id(), words, ntt_form=True)
+    return seal_context.from_public_str(frame)
+
+
+def load_key_polynomial(seal_context: Any, words: KeyWords) -> Any:
+    metadata = _PLAINTEXT.pack(*seal_context.key_context_data().parms_id(), words.size, 1.0)
+    return seal_context.from_secret_str(_frame(metadata, words))
+
+
+def residues(serialised: bytes, *shape: int) -> KeyWords:
+    """The residues of a ciphertext, a plaintext or a key: the last words of its serialisation."""
+    return np.frombuffer(serialised, "<u8", offset=len(serialised) - 8 * math.prod(shape)).reshape(
+        shape
+    )
+
+
+def switching_key(serialised: bytes, degree: int, empty_after: int = 0) -> KeyWords:
+    """The one key in a set of switching keys, which ends with that many empty entries."""
+    second = serialised[: len(serialised) - _COUNT.size * empty_after]
+    first = second[: -(_KEY_OVERHEAD + 8 * 6 * degree)]
+    return np.stack([residues(digit, 2, 3, degree) for digit in (first, second)])
