@@ -1,0 +1,112 @@
+"""A party's folder: its settings, its certificate, and the authorities that it trusts."""
+
+import os
+import tomllib
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from veilmatch_core.errors import AlreadyExists, ConfigError, InvalidArgument
+
+CONFIG = "config.toml"
+CONFIG_VERSION = 1
+CERTIFICATE = "tls.pem"
+PRIVATE_KEY = "tls.key"
+AUTHORITY_KEY = "authority.key"
+
+
+class Role(StrEnum):
+    """What a certificate says of its holder."""
+
+    AUTHSERVER = "authserver"
+    DBSERVER = "dbserver"
+    ADMIN = "admin"
+    CLIENT = "client"
+
+    @property
+    def authority(self) -> str:
+        """The file of the authority that issues this role. Each server has one of its own."""
+        return f"{'clients' if self in (Role.ADMIN, Role.CLIENT) else self}-authority.pem"
+
+    @property
+    def tls_name(self) -> str:
+        """A server is known by this name wherever it runs, so that its folder can move."""
+        return f"{self}.veilmatch.internal"
+
+
+def read(folder: Path, name: str) -> bytes:
+    try:
+        return (folder / name).read_bytes()
+    except OSError as error:
+        hint = (
+            "copy it from the party that made it"
+            if name.endswith("-authority.pem")
+            else ("is this a folder that `veilmatch init` or `veilmatch clients add` wrote?")
+        )
+        raise ConfigError(f"cannot read {folder / name}: {error.strerror}; {hint}") from None
+
+
+def read_config(folder: Path, party: str) -> dict[str, Any]:
+    path = folder / CONFIG
+    try:
+        settings = tomllib.loads(read(folder, CONFIG).decode("utf-8-sig"))
+    except ValueError as error:
+        raise ConfigError(f"{path} is not TOML: {error}") from None
+    if (version := settings.pop("version", None)) != CONFIG_VERSION:
+        raise ConfigError(f"{path} has version {version}, and this program reads {CONFIG_VERSION}")
+    if (found := settings.pop("party", None)) != party:
+        raise ConfigError(f"{folder} is the folder of the {found}, and not that of the {party}")
+    return settings
+
+
+def create(folder: Path, party: str, settings: str) -> None:
+    """A new private folder with its config file."""
+    if folder.exists() and any(folder.iterdir()):
+        raise AlreadyExists(f"{folder} is not empty, and nothing in it is overwritten")
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    header = f'version = {CONFIG_VERSION}\nparty = "{party}"\n\n'
+    write_private(folder / CONFIG, (header + settings).encode())
+
+
+def write_private(path: Path, content: bytes, *, replace: bool = False) -> None:
+    """Mode 0600 from the start. The file appears whole or not at all, and is on disk on return."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.draft")
+    try:
+        with open(draft, "xb", opener=private_opener) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        (os.replace if replace else os.link)(draft, path)
+    except FileExistsError:
+        raise AlreadyExists(f"{path} exists, and is not overwritten") from None
+    finally:
+        draft.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def private_opener(name: str, flags: int) -> int:
+    return os.open(name, flags, 0o600)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    plain_host = host and all(c.isascii() and (c.isalnum() or c in ".-_:[]") for c in host)
+    if not (plain_host and port.isascii() and port.isdigit() and 0 < int(port) < 65536):
+        raise InvalidArgument(f"an address is HOST:PORT, such as 127.0.0.1:7441, not {address!r}")
+    return host, int(port)
+
+
+def listening_address(address: str) -> str:
+    """Where a server that others reach at this address listens: loopback, or every interface."""
+    host, port = split_address(address)
+    host = "127.0.0.1" if host == "localhost" else host
+    return f"{host if host.startswith('127.') or host == '[::1]' else '[::]'}:{port}"

@@ -1,0 +1,44 @@
+"""Structured logs and Prometheus metrics. Neither ever holds a key, a subject id or a score."""
+
+import sys
+import traceback
+from pathlib import Path
+
+import structlog
+from prometheus_client import Counter, Gauge, Histogram, start_http_server
+
+from veilmatch_core.errors import ConfigError
+from veilmatch_service.folders import split_address
+
+log = structlog.wrap_logger(
+    structlog.WriteLogger(sys.stderr),
+    processors=[
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.JSONRenderer(),
+    ],
+).bind()
+
+CALLS = Counter("veilmatch_calls", "Finished calls.", ["method", "outcome"])
+CALL_SECONDS = Histogram(
+    "veilmatch_call_seconds",
+    "How long calls took.",
+    ["method"],
+    buckets=(0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30),
+)
+READY = Gauge("veilmatch_ready", "1 while calls can be served.")
+
+
+def log_fault(error: BaseException, during: str) -> None:
+    """Logs an unexpected error's kind and place. Its text is left out, as it could quote data."""
+    frames = traceback.extract_tb(error.__traceback__)
+    places = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames]
+    log.error("fault", during=during, kind=type(error).__name__, stack=places)
+
+
+def serve_metrics(address: str) -> None:
+    host, port = split_address(address)
+    try:
+        start_http_server(port, host.strip("[]"))
+    except OSError as error:
+        raise ConfigError(f"cannot serve metrics on {address}: {error.strerror}") from None
