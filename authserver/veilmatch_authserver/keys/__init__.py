@@ -1,0 +1,1 @@
+"""Secret keys: how they are made, used, stored and moved."""

@@ -1,0 +1,106 @@
+"""The folder of secret keys: one file each, mode 0600, never overwritten by another key."""
+
+import os
+import threading
+from pathlib import Path
+
+from veilmatch_authserver.keys import files
+from veilmatch_authserver.keys.secret_key import SecretKey
+from veilmatch_core.errors import ConfigError, StorageError, WrongKey
+from veilmatch_service import folders
+
+
+class KeyStore:
+    """With a passphrase, it reads protected files and protects those that it writes."""
+
+    def __init__(self, folder: Path, passphrase: str | None = None) -> None:
+        self._folder, self._passphrase = folder / "keys", passphrase
+        self._keys: dict[str, SecretKey] = {}
+        self._lock = threading.RLock()
+
+    def _path(self, key_id: str) -> Path:
+        return self._folder / f"{key_id}.key"
+
+    def is_protected(self) -> bool:
+        return any(files.is_protected(path.read_bytes()) for path in self._folder.glob("*.key"))
+
+    def all(self) -> list[SecretKey]:
+        """Oldest first, as the folder is now: an import or a replica may have changed it."""
+        with self._lock:
+            keys = {}
+            for path in self._folder.glob("*.key"):
+                key = self._keys.get(path.stem) or read_keys(path, self._passphrase)[0]
+                keys[key.id] = key
+            self._keys = keys
+            return sorted(keys.values(), key=lambda key: key.public.created_ns)
+
+    def require_any(self) -> list[SecretKey]:
+        if keys := self.all():
+            return keys
+        raise ConfigError(
+            f"{self._folder} holds no key; bring it back with `veilmatch keys import`"
+        )
+
+    def get(self, key_id: str) -> SecretKey:
+        if key_id not in self._keys:
+            self.all()
+        if key := self._keys.get(key_id):
+            return key
+        raise WrongKey(f"the authentication server does not hold key {key_id:.32}")
+
+    def add(self, key: SecretKey) -> bool:
+        """False if the key was there already."""
+        with self._lock:
+            if any(held.id == key.id for held in self.all()):
+                return False
+            try:
+                self._folder.mkdir(mode=0o700, exist_ok=True)
+                folders.write_private(self._path(key.id), files.to_file([key], self._passphrase))
+            except OSError as error:
+                raise StorageError(f"the key cannot be stored: {error.strerror}") from None
+            self._keys[key.id] = key
+            return True
+
+    def successor_of(self, key: SecretKey) -> SecretKey:
+        """Made at the first call, so that an interrupted rotation goes on with the same key."""
+        with self._lock:
+            for held in self.all():
+                if held.predecessor_id == key.id:
+                    return held
+            self.add(successor := SecretKey.generate(key.parameters, key.public))
+            return successor
+
+    def destroy(self, key_id: str) -> None:
+        with self._lock:
+            if any(held.id == key_id for held in self.all()):
+                self._path(key_id).rename(self._folder / f".{key_id}.destroyed")
+                del self._keys[key_id]
+            self._shred_leftovers()
+
+    def protect(self, passphrase: str) -> None:
+        """Writes every key again under this passphrase."""
+        with self._lock:
+            for key in self.require_any():
+                content = files.to_file([key], passphrase)
+                os.link(self._path(key.id), old := self._folder / f"{key.id}.{os.getpid()}.old")
+                folders.write_private(self._path(key.id), content, replace=True)
+                old.rename(self._folder / f".{key.id}.destroyed")
+            self._passphrase = passphrase
+            self._shred_leftovers()
+
+    def _shred_leftovers(self) -> None:
+        """Overwrites destroyed keys, and copies that a crash left, before removing them."""
+        for path in self._folder.iterdir():
+            if path.suffix in (".destroyed", ".draft", ".old"):
+                if path.stat().st_nlink == 1:  # Or it is still another name of a key in use.
+                    with path.open("r+b") as file:
+                        file.write(bytes(path.stat().st_size))
+                        file.flush()
+                        os.fsync(file.fileno())
+                path.unlink()
+        folders.sync_folder(self._folder)
+
+
+def read_keys(path: Path, passphrase: str | None) -> list[SecretKey]:
+    with path.open("rb") as file:
+        return files.from_file(file.read(files.MAX_FILE_BYTES + 1), passphrase, path)
