@@ -26,6 +26,7 @@ from veilmatch_core.errors import InvalidArgument, WrongDimension, WrongModel
 from veilmatch_core.templates import TemplateKind, as_rows
 
 FORMAT_VERSION = 1
+DEEP_MODEL = "deep model"
 FUSION = "fusion"
 
 
@@ -94,7 +95,7 @@ def evaluate(
     subjects: Iterable[object],
     *,
     model: str | None = None,
-    name: str | None = None,
+    name: str = DEEP_MODEL,
     pairing: Pairing | str = Pairing.ALL,
     calibration: Calibration | None = None,
     fuse_with: Mapping[str, Any] | None = None,
@@ -104,7 +105,7 @@ def evaluate(
 
     With a `calibration`, integer and binary templates are those of a calibrated gallery.
     `fuse_with` holds other models' embeddings of the same photos, by name. `name` is what the
-    table of separations calls this one, by default its `model`.
+    table of separations calls this one.
     """
     samples = Samples.checked(embeddings, subjects)
     if pairing not in list(Pairing):
@@ -118,7 +119,7 @@ def evaluate(
     if calibration is not None:
         _require_fitting(calibration, samples.dim, model)
     standardisation = calibration.standardisation if calibration else None
-    models = _models(name or model or "embeddings", samples, fuse_with or {})
+    models = _models(name, samples, fuse_with or {})
 
     encoders = {
         kind.value: partial(encode, kind, samples, standardisation) for kind in TemplateKind

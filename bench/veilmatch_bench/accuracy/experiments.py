@@ -137,10 +137,10 @@ def separability(matchers: Mapping[str, Separation]) -> Section:
         for name, found in matchers.items()
     }
     rocs = {name: found.roc for name, found in matchers.items()}
-    last = list(rocs)[-1]
+    widest = max(matchers, key=lambda name: len(matchers[name].weights))
     plots = [
         _det("matchers", "Detection error trade-off", "FAR", "FRR", rocs),
-        _densities("projection", f"Fisher projection: {last}", rocs[last]),
+        _densities("projection", f"Fisher projection: {widest}", rocs[widest]),
     ]
     return Section(
         "Separability",

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's.
-_DET_TICKS = np.array([1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
+_DET_TICKS = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
 _EDGE = 1e-12
 
 
@@ -78,7 +78,8 @@ def _draw(plot: Plot, axes: "Axes") -> None:
     _scale(axes, "y", plot.y, all_y[shown])
     axes.set_title(plot.title, loc="left", fontweight="bold")
     axes.grid(color="#e6e9ee")
-    axes.legend(axes.lines, [line.label for line in plot.lines], edgecolor="none")
+    legend = axes.legend(axes.lines, [line.label for line in plot.lines], edgecolor="none")
+    legend.set_in_layout(False)
 
 
 def _scale(axes: "Axes", which: str, axis: Axis, values: Floats) -> None:

@@ -89,6 +89,7 @@ def _evaluate_embeddings(
     sources: Sequence[Path], model_choice: ModelChoice, pairing: str, calibration: Path | None
 ) -> "Evaluation":
     from veilmatch_bench import accuracy
+    from veilmatch_bench.accuracy.evaluation import DEEP_MODEL
     from veilmatch_core.calibration import Calibration
 
     calibrated = Calibration.from_json(calibration.read_bytes()) if calibration else None
@@ -109,7 +110,7 @@ def _evaluate_embeddings(
             first.embeddings,
             first.subjects,
             model=first.model,
-            name=names[0] if others else None,
+            name=names[0] if others else DEEP_MODEL,
             pairing=pairing,
             calibration=calibrated,
             fuse_with=others,
@@ -130,9 +131,10 @@ def _with_baselines(result: "Evaluation", folder: Path, model_choice: ModelChoic
             result = result.with_matcher(baseline, found.mated, found.non_mated)
         except VeilmatchError as error:
             result = result.with_note(f"No {baseline} baseline: {error}.")
-        else:
+            continue
+        if found.discarded:
             result = result.with_note(
-                f"Photos that the {baseline} baseline discarded: {found.discarded}."
+                f"The {baseline} baseline discarded {found.discarded} of the photos."
             )
     return result
 
@@ -140,7 +142,12 @@ def _with_baselines(result: "Evaluation", folder: Path, model_choice: ModelChoic
 @click.command()
 @click.argument("source", metavar="FILE_OR_FOLDER", type=_INPUT)
 @click.option(
-    "-o", "--output", type=_FILE, default="calibration.json", show_default=True, help="The file."
+    "-o",
+    "--output",
+    type=_FILE,
+    default="calibration.json",
+    show_default=True,
+    help="Where to write.",
 )
 @click.option("--fmr", type=float, help="False match rate to check.  [default: 1e-4]")
 @click.option("--fpir", type=float, help="A stranger's chance of a hit to check.  [default: 1e-3]")
