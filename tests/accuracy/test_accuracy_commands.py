@@ -48,7 +48,7 @@ def test_evaluate_fuses_files_whose_rows_line_up(run, tmp_path):
     np.savez(tmp_path / "b.npz", embeddings=embeddings, subjects=subjects)
     np.savez(tmp_path / "c.npz", embeddings=embeddings, subjects=subjects[::-1])
     printed = run("evaluate", "a.npz", "b.npz")
-    assert all(text in printed for text in ("Rank-1", "fixed segments", "2: b.npz", "fusion"))
+    assert all(text in printed for text in ("Rank-1", "integer (paper)", "2: b.npz", "fusion"))
     assert "do not line up" in run("evaluate", "a.npz", "c.npz", code=2)
 
 

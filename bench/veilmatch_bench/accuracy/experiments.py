@@ -19,7 +19,7 @@ _DENSITY_BINS = 80
 
 
 def _label(name: str) -> str:
-    return name.replace(SEGMENTS, ", fixed segments")
+    return name.replace(SEGMENTS, " (paper)")
 
 
 def _line(name: str, x: Floats, y: Floats) -> Line:
@@ -119,12 +119,12 @@ def identification(searches: Mapping[str, Identification]) -> Section:
 
 
 def separability(matchers: Mapping[str, Separation]) -> Section:
-    header = ["", "Q", "beta", "Bayes bound", "FAR", "FRR", "EER", "Threshold", "Fisher weights"]
+    header = ["", "Q", "beta", "Bayes bound", "FAR", "FRR", "EER", "Threshold", "Weights"]
     rows = [
         [
             name,
             f"{found.q:.3f}",
-            f"{found.beta:.3g}",
+            f"{found.beta:.4f}",
             *map(percent, (found.bayes_bound, found.far, found.frr, found.eer)),
             f"{found.threshold:.3f}",
             " ".join(f"{weight:.2f}" for weight in found.weights),

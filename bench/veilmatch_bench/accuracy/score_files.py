@@ -45,17 +45,20 @@ def _last_column(path: Path | str) -> Floats:
         return table.read(numbers=[table.width - 1]).numbers
 
 
+def require_room_for(comparisons: int) -> None:
+    if comparisons > MAX_WRITTEN_SCORES:
+        raise LimitExceeded(
+            f"a score file holds at most {MAX_WRITTEN_SCORES:,} comparisons, not {comparisons:,}; "
+            "use the paper's pairing, or fewer samples"
+        )
+
+
 def write_scores(rocs: Mapping[str, Roc], folder: Path | str) -> None:
     """For each name, NAME.txt for bob.measure, and NAME-genuine.txt and -impostor.txt for pyeer.
 
     Scores come in rising order, and say nothing of who was compared.
     """
-    most = max(roc.mated.total + roc.non_mated.total for roc in rocs.values())
-    if most > MAX_WRITTEN_SCORES:
-        raise LimitExceeded(
-            f"a score file holds at most {MAX_WRITTEN_SCORES:,} comparisons, not {most:,}; "
-            "use the paper's pairing, or fewer samples"
-        )
+    require_room_for(max(roc.mated.total + roc.non_mated.total for roc in rocs.values()))
     Path(folder).mkdir(parents=True, exist_ok=True)
     for name, roc in rocs.items():
         _write(Path(folder, f"{name}.txt"), [("1 ", roc.mated), ("-1 ", roc.non_mated)])

@@ -1,5 +1,6 @@
 """`evaluate` and `calibrate`: accuracy and thresholds from a user's own data, with no server."""
 
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -61,7 +62,9 @@ def evaluate(
         from veilmatch_bench.accuracy.report import render_html, write_plots
     _require_writable(report, sources)
     if not scores:
-        result = _evaluate_embeddings(sources, model_choice, pairing or "all", calibration)
+        result = _evaluate_embeddings(
+            sources, model_choice, pairing or "all", calibration, bool(write_scores)
+        )
     elif len(sources) > 2 or pairing or calibration:
         raise click.UsageError(
             "--scores takes one or two files, and no --pairing or --calibration."
@@ -69,11 +72,7 @@ def evaluate(
     else:
         result = accuracy.evaluate_scores(*accuracy.read_scores(*sources))
 
-    if as_json:
-        print_json(result.as_json())
-    else:
-        click.echo("; ".join(f"{name}: {value}" for name, value in result.labelled_facts()))
-        _print((table for section in result.sections() for table in section.tables), result.notes)
+    # Files come first: a reader that closes the pipe early must not cost them.
     if report:
         names = ", ".join(click.format_filename(path.resolve().name) for path in sources)
         report.write_text(render_html(result, names), encoding="utf-8")
@@ -81,19 +80,31 @@ def evaluate(
         write_plots(result, plots)
     if write_scores:
         accuracy.write_scores(result.rocs, write_scores)
+    if as_json:
+        print_json(result.as_json())
+    else:
+        click.echo("; ".join(f"{name}: {value}" for name, value in result.labelled_facts()))
+        _print((table for section in result.sections() for table in section.tables), result.notes)
     for written in filter(None, (report, plots, write_scores)):
         click.echo(f"Wrote {click.format_filename(written)}", err=True)
 
 
 def _evaluate_embeddings(
-    sources: Sequence[Path], model_choice: ModelChoice, pairing: str, calibration: Path | None
+    sources: Sequence[Path],
+    model_choice: ModelChoice,
+    pairing: str,
+    calibration: Path | None,
+    scores_wanted: bool,
 ) -> "Evaluation":
     from veilmatch_bench import accuracy
     from veilmatch_bench.accuracy.evaluation import DEEP_MODEL
+    from veilmatch_bench.accuracy.score_files import require_room_for
     from veilmatch_core.calibration import Calibration
 
     calibrated = Calibration.from_json(calibration.read_bytes()) if calibration else None
     first = load_labelled(sources[0], model_choice)
+    if scores_wanted and pairing == "all":
+        require_room_for(math.comb(len(first.subjects), 2))
     others: dict[str, Any] = {}
     names = [f"{n}: {click.format_filename(path.name)}" for n, path in enumerate(sources, 1)]
     for name, source in zip(names[1:], sources[1:], strict=True):
