@@ -72,7 +72,7 @@ def _prefixes(key: SecretKey, batch: Integers, bits: int) -> list[bytes]:
 def _any_zero(
     key: SecretKey, phases: list[Integers], batch: Integers, bits: int
 ) -> NDArray[np.bool_]:
-    """A zero in a slot says that the subtraction borrows, or does not: the other server knows which."""
+    """A zero says that the subtraction borrows, or that it does not: the flip decides which."""
     ring, found = ring_for(key.parameters), np.zeros(len(batch), dtype=np.bool_)
     for part in phases:
         slots = ring.to_slots(codewords.decode(part, key.parameters.modulus, SLOT_MODULUS))

@@ -1,4 +1,7 @@
-"""Concealed ciphertexts to phases, and phases to fresh ciphertexts. Phases never leave this process."""
+"""Concealed ciphertexts to phases, and phases to fresh ciphertexts.
+
+Phases never leave this process.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

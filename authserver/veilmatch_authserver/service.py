@@ -68,7 +68,6 @@ class AuthenticationService(authentication_pb2_grpc.AuthenticationServicer):
     def CreateSuccessor(self, request: pb.KeyId, context: Context) -> pb.WrappedKey:
         key = self._keys.get(request.id)
         successor = self._keys.successor_of(key)
-        log.warning("new secret key: export it with `veilmatch keys export`", key_id=successor.id)
         return pb.WrappedKey(
             id=successor.id, predecessor_id=key.id, sealed=files.wrap(successor, key)
         )

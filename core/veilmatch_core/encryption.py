@@ -14,7 +14,9 @@ class Encryptor:
     def __init__(self, public_key: PublicKey) -> None:
         self.public_key = public_key
         context = sealio.context(public_key.parameters, "bfv")
-        self._seal = seal.Encryptor(context, sealio.load_public_key(context, public_key.rlwe))
+        self._seal = seal.Encryptor(
+            context, context.from_public_str(sealio.public_key_frame(context, public_key.rlwe))
+        )
         self.zeros = Stock(self._encrypt_zero, size=4)
 
     def _encrypt_zero(self) -> Words:

@@ -6,6 +6,7 @@ import unicodedata
 from veilmatch_core.errors import InvalidArgument
 
 MAX_NAME_LENGTH = 256
+MAX_TEMPLATES_PER_SUBJECT = 1000
 _UNPRINTABLE = {"Cc", "Cs", "Zl", "Zp"}
 
 

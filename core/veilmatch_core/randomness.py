@@ -38,4 +38,4 @@ def within(bound: int, *shape: int) -> Integers:
 def binomial(bound: int, *shape: int) -> Integers:
     """Centred binomial on -bound to bound, with variance bound / 2. Needs bound <= 32."""
     coins = _words(math.prod(shape)) >> np.uint64(64 - 2 * bound)
-    return (np.bitwise_count(coins).astype(np.int64) - bound).reshape(shape)
+    return np.asarray(np.bitwise_count(coins), dtype=np.int64).reshape(shape) - bound

@@ -1,4 +1,7 @@
-"""SEAL objects to arrays and back. SEAL's loader gets only frames built here from checked residues."""
+"""SEAL objects to arrays and back.
+
+SEAL's loader gets only frames built here from checked residues.
+"""
 
 import math
 import struct
@@ -53,9 +56,8 @@ def load_ciphertext(seal_context: Any, words: NDArray[Any], ntt_form: bool = Tru
     return seal_context.from_cipher_str(frame)
 
 
-def load_public_key(seal_context: Any, words: KeyWords) -> Any:
-    frame = _ciphertext_frame(seal_context.key_context_data().parms_id(), words, ntt_form=True)
-    return seal_context.from_public_str(frame)
+def public_key_frame(seal_context: Any, words: KeyWords) -> bytes:
+    return _ciphertext_frame(seal_context.key_context_data().parms_id(), words, ntt_form=True)
 
 
 def load_key_polynomial(seal_context: Any, words: KeyWords) -> Any:

@@ -27,7 +27,7 @@ def pair_differences(fractions: Floats) -> Floats:
 
 def top_bits(fractions: Floats, bits: int) -> Integers:
     """Takes phases as fractions of the modulus."""
-    return np.floor(fractions * 2**bits).astype(np.int64) & (2**bits - 1)
+    return np.floor(fractions * 2.0**bits).astype(np.int64) & ((1 << bits) - 1)
 
 
 def batches(shares: Integers, parameters: Parameters) -> list[Integers]:

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -69,12 +70,12 @@ def create(folder: Path, party: str, settings: str) -> None:
     write_private(folder / CONFIG, (header + settings).encode())
 
 
-def write_private(path: Path, content: bytes, *, replace: bool = False) -> None:
+def write_private(path: Path, content: bytes | Iterable[bytes], *, replace: bool = False) -> None:
     """Mode 0600 from the start. The file appears whole or not at all, and is on disk on return."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.draft")
     try:
         with open(draft, "xb", opener=private_opener) as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
         (os.replace if replace else os.link)(draft, path)

@@ -57,6 +57,12 @@ def _stretched(passphrase: str, salt: bytes) -> bytes:
     return Scrypt(salt, length=32, n=2**17, r=8, p=1).derive(text)
 
 
+def checked_passphrase(passphrase: str) -> str:
+    if len(passphrase) < LEAST_PASSPHRASE:
+        raise InvalidArgument(f"a new passphrase needs at least {LEAST_PASSPHRASE} characters")
+    return passphrase
+
+
 def is_protected(content: bytes) -> bool:
     return content.startswith(_PROTECTED)
 
@@ -65,10 +71,8 @@ def to_file(keys: Sequence[SecretKey], passphrase: str | None) -> bytes:
     body = _serialised(keys)
     if passphrase is None:
         return _PLAIN + hashlib.sha256(body).digest() + body
-    if len(passphrase) < LEAST_PASSPHRASE:
-        raise InvalidArgument(f"a passphrase needs at least {LEAST_PASSPHRASE} characters")
     salt = os.urandom(_SALT)
-    return _PROTECTED + salt + _sealed(_stretched(passphrase, salt), body)
+    return _PROTECTED + salt + _sealed(_stretched(checked_passphrase(passphrase), salt), body)
 
 
 def from_file(content: bytes, passphrase: str | None, name: object) -> list[SecretKey]:

@@ -8,6 +8,7 @@ from veilmatch_authserver.keys import files
 from veilmatch_authserver.keys.secret_key import SecretKey
 from veilmatch_core.errors import ConfigError, StorageError, WrongKey
 from veilmatch_service import folders
+from veilmatch_service.observability import log
 
 
 class KeyStore:
@@ -68,6 +69,7 @@ class KeyStore:
                 if held.predecessor_id == key.id:
                     return held
             self.add(successor := SecretKey.generate(key.parameters, key.public))
+            log.warning("new secret key: run `veilmatch keys export`", key_id=successor.id)
             return successor
 
     def destroy(self, key_id: str) -> None:

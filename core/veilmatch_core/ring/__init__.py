@@ -5,6 +5,6 @@ ciphertext is two of them. Both are in NTT form unless a name says `coefficients
 """
 
 from veilmatch_core.ring.evaluator import Evaluator
-from veilmatch_core.ring.polynomials import Ring, Tiled, ring_for
+from veilmatch_core.ring.polynomials import Ring, Tiled, ring_for, shifted
 
-__all__ = ["Evaluator", "Ring", "Tiled", "ring_for"]
+__all__ = ["Evaluator", "Ring", "Tiled", "ring_for", "shifted"]

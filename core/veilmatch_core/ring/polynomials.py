@@ -1,5 +1,6 @@
 """What can be done with polynomials and no key. Shapes are checked here, before a kernel runs."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -19,6 +20,16 @@ Tiled = NDArray[np.int32]
 def require_shape(array: NDArray[Any], *shape: int) -> None:
     if array.shape != shape:
         raise ValueError(f"expected an array of shape {shape}, not {array.shape}")
+
+
+def shifted(coefficients: NDArray[Any], power: int) -> Floats:
+    """Polynomials, as coefficients, times X^power."""
+    n = coefficients.shape[-1]
+    turns, by = divmod(power, n)
+    sign, out = -1.0 if turns % 2 else 1.0, np.empty(coefficients.shape)
+    np.multiply(coefficients[..., : n - by], sign, out=out[..., by:])
+    np.multiply(coefficients[..., n - by :], -sign, out=out[..., :by])
+    return out
 
 
 class Ring:
@@ -62,12 +73,10 @@ class Ring:
 
     def to_words(self, polys: Floats) -> Words:
         """Fully reduced residues (..., 2 primes, count), as they are sent and stored."""
-        words = np.empty(polys.shape, dtype=np.uint32)
-        shape = (-1, polys.shape[-1])
-        pointwise.to_words(
-            words.reshape(shape), np.ascontiguousarray(polys).reshape(shape), self._tables
-        )
-        return words
+        rows = np.ascontiguousarray(polys).reshape(math.prod(polys.shape[:-1]), polys.shape[-1])
+        words = np.empty(rows.shape, dtype=np.uint32)
+        pointwise.to_words(words, rows, self._tables)
+        return words.reshape(polys.shape)
 
     def to_integers(self, residues: Floats) -> Integers:
         """(2 primes, count) to (count,), between -q/2 and q/2."""
@@ -151,7 +160,7 @@ class Ring:
     def scan(self, blocks: Sequence[Tiled], query: Tiled) -> list[Floats]:
         """For each block, the sum over g of block[g] * query[g], in three polynomials."""
         require_shape(query, *self.tiled_shape(query.shape[1]))
-        products = {}
+        products: dict[int, Floats] = {}
         for count in {block.shape[1] for block in blocks}:
             if count > query.shape[1] or count.bit_count() != 1:
                 raise ValueError(f"cannot scan a block of {count} with a query of {query.shape[1]}")

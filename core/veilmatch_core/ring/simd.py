@@ -159,7 +159,7 @@ def transposed(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, rows: Any) -> Any:
         zips, halves = ([0, 4, 2, 6], [1, 5, 3, 7]), ([0, 1, 4, 5], [2, 3, 6, 7])
-        pairs = [[_shuffle(builder, *rows[i : i + 2], order) for i in (0, 2)] for order in zips]
+        pairs = [[_shuffle(builder, rows[i], rows[i + 1], order) for i in (0, 2)] for order in zips]
         columns = [_shuffle(builder, x, y, half) for half in halves for x, y in pairs]
         return context.make_tuple(builder, signature.return_type, columns)
 

@@ -27,6 +27,7 @@ class Scheme(ABC):
     layout: Layout  # Of the scores.
     lanes: int  # Templates in a stored page.
     ciphertext_bytes: int
+    page_bytes: int
     unit: float  # The phase of a similarity of 1.
     step: float  # Similarities are 1, 1 - step, 1 - 2 * step, ...; 0 if they are continuous.
     blur: float  # Uniform noise of this size covers the low digits of a visible similarity.
@@ -77,7 +78,7 @@ class RingScheme(Scheme):
         super().__init__(parameters, dim)
         self.layout = Layout.for_dimension(parameters.degree, dim)
         self.lanes = self.layout.lanes
-        self.ciphertext_bytes = 16 * parameters.degree
+        self.ciphertext_bytes = self.page_bytes = 16 * parameters.degree
 
     @abstractmethod
     def encode(self, integers: Integers) -> Integers:

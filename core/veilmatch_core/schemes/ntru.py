@@ -24,6 +24,7 @@ class Ntru(Scheme):
         self.bits, self.blocks = 3 * dim, ntru.blocks_for(3 * dim)
         self.layout, self.lanes = Layout(parameters.degree, width=512), 8
         self.ciphertext_bytes = ntru.packed_size(self.blocks)
+        self.page_bytes = self.lanes * self.ciphertext_bytes
         self.rows_per_ring_ciphertext = parameters.degree // self.bits
         self.scale = 2**52 // self.bits
         self.unit = float(self.scale * self.bits << self.layout.levels)

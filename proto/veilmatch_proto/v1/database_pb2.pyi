@@ -74,19 +74,27 @@ class Sample(_message.Message):
 
     KEY_ID_FIELD_NUMBER: _builtins.int
     CIPHERTEXT_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     key_id: _builtins.str
     ciphertext: _builtins.bytes
+    model: _builtins.str
+    """The face model that made it, if known. Another than the gallery's is refused. The first
+    enrolment that names one pins a gallery that is not yet pinned to particular weights.
+    """
     def __init__(
         self,
         *,
         key_id: _builtins.str = ...,
         ciphertext: _builtins.bytes = ...,
+        model: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ciphertext", b"ciphertext", "key_id", b"key_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "ciphertext", b"ciphertext", "key_id", b"key_id", "model", b"model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
+    _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
 
 Global___Sample: _TypeAlias = Sample  # noqa: Y015
 
@@ -316,7 +324,10 @@ class ImportRequest(_message.Message):
     PAGES_FIELD_NUMBER: _builtins.int
     SUBJECTS_FIELD_NUMBER: _builtins.int
     TEMPLATE_IDS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     key_id: _builtins.str
+    model: _builtins.str
+    """As in Sample."""
     @_builtins.property
     def gallery(self) -> Global___GalleryRef: ...
     @_builtins.property
@@ -333,12 +344,15 @@ class ImportRequest(_message.Message):
         pages: _abc.Iterable[_builtins.bytes] | None = ...,
         subjects: _abc.Iterable[_builtins.str] | None = ...,
         template_ids: _abc.Iterable[_builtins.str] | None = ...,
+        model: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "gallery", b"gallery", "model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery", "key_id", b"key_id", "pages", b"pages", "subjects", b"subjects", "template_ids", b"template_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "gallery", b"gallery", "key_id", b"key_id", "model", b"model", "pages", b"pages", "subjects", b"subjects", "template_ids", b"template_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
+    _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
 
 Global___ImportRequest: _TypeAlias = ImportRequest  # noqa: Y015
 
@@ -649,7 +663,9 @@ class Gallery(_message.Message):
     model: _builtins.str
     security: _builtins.int
     @_builtins.property
-    def settings(self) -> Global___GallerySettings: ...
+    def settings(self) -> Global___GallerySettings:
+        """In a list of galleries, a calibration is present but empty."""
+
     @_builtins.property
     def size(self) -> Global___GallerySize: ...
     def __init__(
@@ -839,10 +855,12 @@ class AuditFilter(_message.Message):
     GALLERY_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
     CLIENT_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     gallery: _builtins.str
     subject: _builtins.str
     client: _builtins.str
+    action: _builtins.str
     limit: _builtins.int
     """The newest this many, newest first."""
     def __init__(
@@ -851,18 +869,23 @@ class AuditFilter(_message.Message):
         gallery: _builtins.str | None = ...,
         subject: _builtins.str | None = ...,
         client: _builtins.str | None = ...,
+        action: _builtins.str | None = ...,
         limit: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_client", b"_client", "_gallery", b"_gallery", "_subject", b"_subject", "client", b"client", "gallery", b"gallery", "subject", b"subject"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_client", b"_client", "_gallery", b"_gallery", "_subject", b"_subject", "action", b"action", "client", b"client", "gallery", b"gallery", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_client", b"_client", "_gallery", b"_gallery", "_subject", b"_subject", "client", b"client", "gallery", b"gallery", "limit", b"limit", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_client", b"_client", "_gallery", b"_gallery", "_subject", b"_subject", "action", b"action", "client", b"client", "gallery", b"gallery", "limit", b"limit", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__action: _TypeAlias = _typing.Literal["action"]  # noqa: Y015
+    _WhichOneofArgType__action: _TypeAlias = _typing.Literal["_action", b"_action"]  # noqa: Y015
     _WhichOneofReturnType__client: _TypeAlias = _typing.Literal["client"]  # noqa: Y015
     _WhichOneofArgType__client: _TypeAlias = _typing.Literal["_client", b"_client"]  # noqa: Y015
     _WhichOneofReturnType__gallery: _TypeAlias = _typing.Literal["gallery"]  # noqa: Y015
     _WhichOneofArgType__gallery: _TypeAlias = _typing.Literal["_gallery", b"_gallery"]  # noqa: Y015
     _WhichOneofReturnType__subject: _TypeAlias = _typing.Literal["subject"]  # noqa: Y015
     _WhichOneofArgType__subject: _TypeAlias = _typing.Literal["_subject", b"_subject"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__action) -> _WhichOneofReturnType__action | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__client) -> _WhichOneofReturnType__client | None: ...
     @_typing.overload

@@ -1,0 +1,1 @@
+"""Who may call, how often, and how often for one subject."""

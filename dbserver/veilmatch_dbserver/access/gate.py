@@ -1,0 +1,81 @@
+"""The way into every call: who is calling, whether they may, and the audit record."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from veilmatch_core.errors import MalformedCiphertext, VeilmatchError
+from veilmatch_core.names import checked_name
+from veilmatch_dbserver.access import registry
+from veilmatch_dbserver.access.client import Client, Right
+from veilmatch_dbserver.access.rates import Rates
+from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.gallery import Gallery
+from veilmatch_dbserver.storage import audit
+from veilmatch_dbserver.storage.catalog import Catalog
+from veilmatch_proto.v1.database_pb2 import GalleryRef, Trace
+from veilmatch_service.calls import Context, caller_of
+
+
+@dataclass
+class Call:
+    backend: Backend  # Metered for this call.
+    catalog: Catalog
+    client: Client
+    event: audit.Event
+    started: float = field(default_factory=time.perf_counter)
+
+    def gallery(self, ref: GalleryRef, *rights: Right) -> Gallery:
+        """The gallery, if the client has one of these rights on it."""
+        name = self.event.gallery = checked_name(ref.name, "gallery name")
+        self.client.require(name, *rights)
+        return self.catalog.gallery(name, ref.id)
+
+    def subject(self, subject: str) -> str:
+        subject = checked_name(subject)
+        self.event.subject = self.backend.store.pseudonyms.of(subject).hex()
+        return subject
+
+    def require_administrator(self) -> None:
+        self.client.require(None, Right.ADMINISTER)
+
+    def trace(self) -> Trace:
+        trace, seconds = self.backend.authservers.trace, time.perf_counter() - self.started
+        trace.authentication_seconds = min(trace.authentication_seconds, seconds)  # Waits overlap.
+        trace.database_seconds = seconds - trace.authentication_seconds
+        return trace
+
+
+class Gate:
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._store = backend, backend.store
+        self.rates = Rates()
+
+    def enter(self, context: Context, action: str = "") -> Call:
+        """For a call that only reads settings, and is not audited."""
+        catalog = self._store.catalog.now()
+        client = registry.recognise(self._store, catalog, caller_of(context))
+        self.rates.count_call(client)
+        return Call(self._backend.metered(), catalog, client, audit.Event(client.name, action))
+
+    @contextmanager
+    def audited(self, context: Context, action: str) -> Iterator[Call]:
+        """No answer leaves before its record is written."""
+        call = self.enter(context, action)
+        try:
+            yield call
+        except BaseException as error:
+            call.event.outcome = (
+                "cancelled" if isinstance(error, GeneratorExit) else type(error).__name__
+            )
+            with suppress(VeilmatchError):  # The first error is the one to report.
+                self._record(call)
+                if isinstance(error, MalformedCiphertext):
+                    registry.strike(self._store, call.client)
+            raise
+        self._record(call)
+
+    def _record(self, call: Call) -> None:
+        with self._store.database.noting() as connection:
+            audit.record(connection, call.event)

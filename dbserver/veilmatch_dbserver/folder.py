@@ -1,0 +1,72 @@
+"""The database server's folder and settings."""
+
+import os
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+from pydantic import Field
+
+from veilmatch_core.errors import ConfigError
+from veilmatch_service import folders
+from veilmatch_service.certificates import Authority
+from veilmatch_service.folders import Role
+from veilmatch_service.settings import SHARED_SETTINGS, Address, ServerSettings
+
+PSEUDONYM_KEY = "pseudonym.key"
+LEDGER_HEADER = b"veilmatch ledger 1"
+
+_SETTINGS = """\
+listen = "{listen}"
+
+# Every replica. A rotation gives the new key to each, and destroys the old one on each.
+authservers = ["{authserver}"]
+
+# Paths are relative to this folder. PostgreSQL: "postgresql://USER@HOST/DATABASE".
+database = "sqlite:///data/veilmatch.db"
+
+# Erasures and revocations, applied to any older copy of the database. Keep it when you restore.
+ledger = "ledger.log"
+
+# Large galleries' search index. It can be deleted, and is then built again.
+cache = "cache"
+
+# Threads that share a search. The default is one for each core.
+# threads = 2
+
+# Days to keep audit events. The default is for ever.
+# audit_days = 365
+"""
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class DatabaseSettings(ServerSettings):
+    authservers: list[Address] = Field(min_length=1)
+    database: str = Field(default="sqlite:///data/veilmatch.db", repr=False)
+    ledger: Path = Path("ledger.log")
+    cache: Path = Path("cache")
+    threads: int = Field(default_factory=_usable_cores, ge=1)
+    audit_days: float | None = Field(default=None, gt=0)
+
+
+def create_folder(folder: Path, address: str, authserver: str) -> None:
+    folders.split_address(authserver)
+    settings = _SETTINGS.format(listen=folders.listening_address(address), authserver=authserver)
+    folders.create(folder, Role.DBSERVER, settings + SHARED_SETTINGS)
+    Authority.create(folder, Role.DBSERVER).issue(folder, Role.DBSERVER, Role.DBSERVER)
+    folders.write_private(folder / PSEUDONYM_KEY, os.urandom(32))
+    folders.write_private(folder / "ledger.log", LEDGER_HEADER)
+
+
+def lock_folder(folder: Path) -> BaseFileLock:
+    """Held by a running server and by a restore, so that the two exclude each other."""
+    lock = FileLock(folder / "server.lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise ConfigError(f"a database server is running on {folder}; stop it first") from None
+    return lock

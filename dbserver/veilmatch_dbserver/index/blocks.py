@@ -1,0 +1,114 @@
+"""Blocks: 2^depth pages with the first `depth` levels of the merge applied ahead of time.
+
+The merge is linear, so a block times the probe's *orbit* under the same automorphisms gives the
+merged scores with one relinearisation, in place of one for each page.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from veilmatch_core import wire
+from veilmatch_core.layout import Layout
+from veilmatch_core.ring import Evaluator, Tiled
+from veilmatch_core.templates import Floats
+from veilmatch_dbserver.matching.scores import butterfly
+from veilmatch_dbserver.storage.pages import Page
+
+
+class BlockId(NamedTuple):
+    first: int  # Page number.
+    depth: int
+    key_id: str  # Pages under another key count as empty, and have a block of their own.
+    digest: str  # Of the pages' checksums.
+
+    @classmethod
+    def of(cls, pages: Sequence[Page], key_id: str) -> "BlockId":
+        checksums = b" ".join(page.checksum if page.key_id == key_id else b"" for page in pages)
+        digest = hashlib.sha256(checksums).hexdigest()[:32]
+        return cls(pages[0].number, len(pages).bit_length() - 1, key_id, digest)
+
+    def covers(self, number: int) -> bool:
+        return 0 <= number - self.first < 1 << self.depth
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    id: BlockId
+    tiled: Tiled = field(repr=False)
+    damaged: frozenset[int] = frozenset()  # These pages count as empty.
+
+
+def best_depth(layout: Layout, pages: int) -> int:
+    """The orbit costs 2^depth key switches, and each block two."""
+    return min(layout.levels, round(math.log2(2 * max(pages, 1)) / 2))
+
+
+def split(pages: Sequence[Page], depth: int) -> Iterator[Sequence[Page]]:
+    """A segment's pages as blocks, deepest first, so that new pages join as in a binary counter.
+
+    A last page that is still filling stays alone, or each enrolment would rebuild a deep block.
+    """
+    start, closed = 0, len(pages) - bool(pages and pages[-1].free)
+    while start < len(pages):
+        size = 1 << min(depth, max(closed - start, 1).bit_length() - 1)
+        yield pages[start : start + size]
+        start += size
+
+
+@dataclass
+class Builder:
+    evaluator: Evaluator
+    layout: Layout
+    built: Callable[[BlockId], Block | None]  # Shallower blocks are merged, not built again.
+    with_body: Callable[[Page], Page]
+
+    def build(self, pages: Sequence[Page]) -> Block:
+        ring = self.evaluator.ring
+        ciphertexts = np.empty((len(pages), 2, 2, ring.degree))
+        damaged = self._fill(ciphertexts, pages)
+        return Block(
+            BlockId.of(pages, self.evaluator.public_key.id), ring.tile(ciphertexts), damaged
+        )
+
+    def _fill(self, out: Floats, pages: Sequence[Page]) -> frozenset[int]:
+        ring, key_id = self.evaluator.ring, self.evaluator.public_key.id
+        if all(page.key_id != key_id for page in pages):
+            out[:] = 0
+        elif block := self.built(BlockId.of(pages, key_id)):
+            ring.untile(block.tiled, out)
+            return block.damaged
+        elif (half := len(pages) // 2) > 0:
+            damaged = self._fill(out[:half], pages[:half]) | self._fill(out[half:], pages[half:])
+            for a, b in zip(out[:half], out[half:], strict=True):
+                butterfly(self.evaluator, self.layout, half.bit_length() - 1, a, b)
+            return damaged
+        elif (page := self.with_body(pages[0])).intact:
+            out[0] = ring.from_coefficients(wire.ciphertext_from_bytes(page.body, ring.parameters))
+        else:
+            out[:] = 0
+            return frozenset([page.number])
+        return frozenset()
+
+
+Spread = Callable[[Callable[[int], object], int], None]
+
+
+def orbit(
+    evaluator: Evaluator, layout: Layout, reversed_probe: Floats, depth: int, spread: Spread
+) -> Tiled:
+    """Its first 2^d entries serve a block of any depth d. `spread(f, n)` calls f(0) to f(n - 1)."""
+    images = np.empty((1 << depth, *reversed_probe.shape))
+    images[0] = reversed_probe
+
+    def extend(level: int) -> None:
+        half, element = 1 << level, layout.galois_element(level)
+        spread(lambda g: evaluator.automorphism(images[g], element, out=images[half + g]), half)
+
+    for level in range(depth):
+        extend(level)
+    return evaluator.ring.tile(images)

@@ -1,0 +1,139 @@
+"""A segment: the pages whose scores fit into one ciphertext, as blocks."""
+
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from sqlalchemy import Connection
+
+from veilmatch_core.errors import UnknownGallery
+from veilmatch_core.ring import Evaluator, ring_for
+from veilmatch_core.schemes import RingScheme
+from veilmatch_core.templates import Floats, Integers
+from veilmatch_dbserver.index.blocks import Block, BlockId, Builder, split
+from veilmatch_dbserver.index.cache import SegmentCache
+from veilmatch_dbserver.matching.scores import Scan, Scores, by_position, finish_product, merge
+from veilmatch_dbserver.storage import pages as stored_pages
+from veilmatch_dbserver.storage.database import Database
+from veilmatch_dbserver.storage.pages import Page, lane_flags
+
+Evaluators = Callable[[str], Evaluator]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A segment as of one revision. A search keeps it, whatever changes meanwhile."""
+
+    revision: int = -1
+    depth: int = -1
+    blocks: tuple[Block, ...] = ()
+    live: Mapping[str, tuple[Integers, Integers]] = field(
+        default_factory=dict
+    )  # Positions and places.
+    damaged: frozenset[int] = frozenset()
+
+    def scores(
+        self, scheme: RingScheme, evaluators: Evaluators, products: Mapping[BlockId, Floats]
+    ) -> Scan:
+        """Takes each block's product with the orbit."""
+        scores, size = [], scheme.layout.segment_pages
+        for key_id, (positions, places) in self.live.items():
+            evaluator = evaluators(key_id)
+            finished = {
+                (block.id.first % size, block.id.depth): finish_product(
+                    evaluator, scheme, products[block.id]
+                )
+                for block in self.blocks
+                if block.id.key_id == key_id
+            }
+            scores.append(
+                Scores(
+                    key_id,
+                    merge(evaluator, scheme.layout, finished),
+                    positions,
+                    places,
+                    self.revision,
+                )
+            )
+        return Scan(scores, set(self.damaged))
+
+
+class Segment:
+    def __init__(
+        self,
+        gallery_id: int,
+        number: int,
+        scheme: RingScheme,
+        database: Database,
+        evaluators: Evaluators,
+        cache: SegmentCache,
+    ) -> None:
+        self._gallery_id, self._scheme = gallery_id, scheme
+        self._first = number * scheme.layout.segment_pages
+        self._database, self._evaluators, self._cache = database, evaluators, cache
+        self._lock = threading.Lock()
+        self.snapshot = Snapshot()
+        self.stored_revision = 0  # The newest that is known to be in the database.
+
+    def is_current(self, depth: int) -> bool:
+        snapshot = self.snapshot
+        return snapshot.revision >= self.stored_revision and snapshot.depth >= depth
+
+    def current(self, depth: int) -> Snapshot:
+        with self._lock:
+            if not self.is_current(depth):
+                with self._database.snapshot() as connection:
+                    self.snapshot = self._read(connection, depth)
+                self._cache.keep_only([block.id for block in self.snapshot.blocks])
+            return self.snapshot
+
+    def forget(self, page_numbers: Collection[int]) -> None:
+        with self._lock:
+            kept = (b for b in self.snapshot.blocks if not any(map(b.id.covers, page_numbers)))
+            self.snapshot = Snapshot(blocks=tuple(kept))
+            self._cache.drop(page_numbers)
+
+    def _read(self, connection: Connection, depth: int) -> Snapshot:
+        layout = self._scheme.layout
+        stop = self._first + layout.segment_pages
+        pages = stored_pages.in_range(connection, self._gallery_id, self._first, stop, bodies=False)
+        if len(pages) != (pages[-1].number + 1 - self._first if pages else -1):
+            raise UnknownGallery("the gallery's pages are gone: it is being deleted")
+        blocks = tuple(
+            self._block(connection, part, key_id)
+            for part in split(pages, depth)
+            for key_id in sorted({page.key_id for page in part if page.live})
+        )
+        damaged = frozenset().union(*(block.damaged for block in blocks))
+        positions, live = layout.score_positions(len(pages)).ravel(), {}
+        for key_id in sorted({block.id.key_id for block in blocks}):
+            masks = [p.live if p.key_id == key_id and p.number not in damaged else 0 for p in pages]
+            if len(lanes := np.flatnonzero(lane_flags(masks, layout.lanes))):
+                live[key_id] = by_position(positions[lanes], self._first * layout.lanes + lanes)
+        in_use = damaged.intersection(page.number for page in pages if page.live)
+        return Snapshot(max(page.revision for page in pages), depth, blocks, live, in_use)
+
+    def _block(self, connection: Connection, pages: Sequence[Page], key_id: str) -> Block:
+        """From memory, from disk, or else built from shallower blocks and from the pages."""
+        held, ring = (
+            {block.id: block for block in self.snapshot.blocks},
+            ring_for(self._scheme.parameters),
+        )
+
+        def built(block_id: BlockId) -> Block | None:
+            return held.get(block_id) or self._cache.load(
+                block_id, ring.tiled_shape(1 << block_id.depth)
+            )
+
+        def with_body(page: Page) -> Page:
+            return stored_pages.in_range(
+                connection, page.gallery_id, page.number, page.number + 1, bodies=True
+            )[0]
+
+        if (block := built(BlockId.of(pages, key_id))) is None:
+            block = Builder(self._evaluators(key_id), self._scheme.layout, built, with_body).build(
+                pages
+            )
+            self._cache.save(block)
+        return block

@@ -1,0 +1,171 @@
+"""A shard: the index of some segments, or of all. It holds ciphertexts and public keys only."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from veilmatch_core.errors import WrongKey
+from veilmatch_core.ring import Tiled, ring_for
+from veilmatch_core.ring.scan import BLOCKS_AT_ONCE
+from veilmatch_core.schemes import RingScheme
+from veilmatch_core.templates import Floats, Integers
+from veilmatch_dbserver.index.blocks import BlockId, best_depth, orbit
+from veilmatch_dbserver.index.cache import BlockCache
+from veilmatch_dbserver.index.segment import Evaluators, Segment, Snapshot
+from veilmatch_dbserver.matching.blinding import Blinded, blind
+from veilmatch_dbserver.matching.scores import Scan
+from veilmatch_dbserver.storage import pages as stored_pages
+from veilmatch_dbserver.storage.database import Database
+from veilmatch_dbserver.threads import background_pool
+from veilmatch_proto.v1.authentication_pb2 import Ciphertexts
+from veilmatch_proto.v1.database_pb2 import Shard as ShardStatus
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_LONGEST_STALE_SECONDS = 60  # Under constant writing, warming waits no longer than this.
+_LEAST_SPREAD = 8
+
+
+@dataclass
+class _Gallery:
+    segments: dict[int, Segment] = field(default_factory=dict)
+    revision: int = -1
+    warmed_revision: int | None = None
+    warmed_at: float = field(default_factory=time.monotonic)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Shard:
+    """Every search first asks the database what has changed, so nobody need tell a shard."""
+
+    def __init__(
+        self,
+        database: Database,
+        evaluators: Evaluators,
+        cache: BlockCache,
+        threads: int,
+        owns: Callable[[int], bool] = lambda segment: True,
+    ) -> None:
+        self._database, self._evaluators, self._cache = database, evaluators, cache
+        self._threads, self._owns = threads, owns
+        self._scanners, self._builders = (
+            background_pool(threads, name) for name in ("scan", "build")
+        )
+        self._galleries: dict[int, _Gallery] = {}
+
+    def _segment(
+        self, gallery: _Gallery, gallery_id: int, scheme: RingScheme, number: int
+    ) -> Segment:
+        cache = self._cache.of(gallery_id, number)
+        new = Segment(gallery_id, number, scheme, self._database, self._evaluators, cache)
+        return gallery.segments.setdefault(number, new)
+
+    def _survey(self, gallery_id: int, scheme: RingScheme) -> tuple[list[Segment], int]:
+        """The segments that are ours, each told of its changes, and the depth to hold them at."""
+        gallery, size = (
+            self._galleries.setdefault(gallery_id, _Gallery()),
+            scheme.layout.segment_pages,
+        )
+        with gallery.lock, self._database.snapshot() as connection:
+            changed = stored_pages.changed_segments(connection, gallery_id, size, gallery.revision)
+            for number in filter(self._owns, changed):
+                self._segment(gallery, gallery_id, scheme, number).stored_revision = changed[number]
+            gallery.revision = max([gallery.revision, *changed.values()])
+            pages = min(stored_pages.count(connection, gallery_id), size * len(gallery.segments))
+            return [s for _, s in sorted(gallery.segments.items())], best_depth(
+                scheme.layout, pages
+            )
+
+    def _snapshots(self, segments: list[Segment], depth: int) -> list[Snapshot]:
+        stale = [segment for segment in segments if not segment.is_current(depth)]
+        if len(stale) > 1:
+            list(self._builders.map(lambda segment: segment.current(depth), stale))
+        return [segment.current(depth) for segment in segments]
+
+    def _map(self, function: Callable[[T], U], items: Sequence[T]) -> Iterable[U]:
+        return map(function, items) if len(items) < 2 else self._scanners.map(function, items)
+
+    def _spread(self, function: Callable[[int], object], count: int) -> None:
+        parts = max(1, min(self._threads, count // _LEAST_SPREAD))
+        list(self._map(lambda part: [function(i) for i in range(part, count, parts)], range(parts)))
+
+    def scan(
+        self, gallery_id: int, scheme: RingScheme, reversed_probes: Mapping[str, Floats]
+    ) -> Scan:
+        snapshots = self._snapshots(*self._survey(gallery_id, scheme))
+        blocks, orbits = [block for snapshot in snapshots for block in snapshot.blocks], {}
+        for key_id in {block.id.key_id for block in blocks}:
+            if key_id not in reversed_probes:
+                raise WrongKey("the key changed during the search: fetch the public key again")
+            depth = max(block.id.depth for block in blocks if block.id.key_id == key_id)
+            evaluator = self._evaluators(key_id)
+            orbits[key_id] = orbit(
+                evaluator, scheme.layout, reversed_probes[key_id], depth, self._spread
+            )
+        # Enough segments at a time to fill the scan kernel, and few enough to occupy every thread.
+        filling = BLOCKS_AT_ONCE * len(snapshots) / max(len(blocks), 1)
+        size = max(1, min(round(filling), len(snapshots) // self._threads))
+        chunks = [snapshots[start : start + size] for start in range(0, len(snapshots), size)]
+        return Scan.joined(self._map(lambda chunk: self._scan(scheme, chunk, orbits), chunks))
+
+    def _scan(
+        self, scheme: RingScheme, snapshots: list[Snapshot], orbits: Mapping[str, Tiled]
+    ) -> Scan:
+        products: dict[BlockId, Floats] = {}
+        for key_id, query in orbits.items():
+            blocks = {b.id: b.tiled for s in snapshots for b in s.blocks if b.id.key_id == key_id}
+            products.update(
+                zip(
+                    blocks, ring_for(scheme.parameters).scan([*blocks.values()], query), strict=True
+                )
+            )
+        return Scan.joined(
+            snapshot.scores(scheme, self._evaluators, products) for snapshot in snapshots
+        )
+
+    def blind(self, key_id: str, theirs: Ciphertexts, ours: Integers, bits: int) -> Blinded:
+        return blind(self._evaluators(key_id), theirs, ours, bits)
+
+    def warm(self, galleries: Mapping[int, RingScheme]) -> None:
+        for gallery_id in set(self._galleries) - set(galleries):
+            self._galleries.pop(gallery_id, None)
+        self._cache.drop_galleries(lambda gallery_id: gallery_id not in galleries)
+        for gallery_id, scheme in galleries.items():
+            gallery = self._galleries.setdefault(gallery_id, _Gallery())
+            segments, depth = self._survey(gallery_id, scheme)
+            quiet = gallery.warmed_revision in (None, gallery.revision)
+            gallery.warmed_revision = gallery.revision
+            if quiet or time.monotonic() - gallery.warmed_at > _LONGEST_STALE_SECONDS:
+                self._snapshots(segments, depth)
+                gallery.warmed_at = time.monotonic()
+
+    def forget(self, gallery_id: int, scheme: RingScheme, page_numbers: Collection[int]) -> None:
+        gallery = self._galleries.setdefault(gallery_id, _Gallery())
+        for number in filter(
+            self._owns, {page // scheme.layout.segment_pages for page in page_numbers}
+        ):
+            with gallery.lock:
+                segment = self._segment(gallery, gallery_id, scheme, number)
+            segment.forget(page_numbers)
+
+    def drop(self, gallery_id: int) -> None:
+        for segment in list(self._galleries.pop(gallery_id, _Gallery()).segments.values()):
+            segment.forget(())  # Waits for a build that could still write to the cache.
+        self._cache.drop_galleries(gallery_id.__eq__)
+
+    def status(self) -> list[ShardStatus]:
+        held = [
+            s.snapshot for g in list(self._galleries.values()) for s in list(g.segments.values())
+        ]
+        templates = sum(
+            len(positions) for snapshot in held for positions, _ in snapshot.live.values()
+        )
+        size = sum(block.tiled.nbytes for snapshot in held for block in snapshot.blocks)
+        return [ShardStatus(name="local", ready=True, templates=templates, bytes=size)]
+
+    def close(self) -> None:
+        for pool in (self._scanners, self._builders):
+            pool.shutdown(wait=False, cancel_futures=True)

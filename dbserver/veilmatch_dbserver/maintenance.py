@@ -1,0 +1,79 @@
+"""What the database server does by itself, every second."""
+
+import threading
+from collections.abc import Callable
+
+from veilmatch_core.errors import VeilmatchError
+from veilmatch_core.schemes import RingScheme
+from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.operations.erasure import Eraser
+from veilmatch_dbserver.operations.status import readiness
+from veilmatch_dbserver.storage import audit
+from veilmatch_service.observability import log, log_fault
+
+_INTERVAL_SECONDS = 1.0
+
+
+class Maintenance:
+    """Each chore has its own thread, so that a slow one delays no other."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        eraser: Eraser,
+        set_ready: Callable[[bool], None],
+        audit_days: float | None,
+    ) -> None:
+        self._backend, self._eraser = backend, eraser
+        self._set_ready, self._audit_days = set_ready, audit_days
+        self._stop = threading.Event()
+
+    def start(self) -> None:
+        for chore in (self._check_readiness, self._eraser.purge, self._tidy, self._warm_index):
+            threading.Thread(target=self._repeat, args=(chore,), daemon=True).start()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def _repeat(self, chore: Callable[[], object]) -> None:
+        name, last_failure = chore.__name__.strip("_"), None
+        while not self._stop.is_set():
+            try:
+                chore()
+                last_failure = None
+            except Exception as error:
+                if type(error) is not last_failure and not self._stop.is_set():
+                    if isinstance(error, VeilmatchError):
+                        log.warning(
+                            "chore failed, and is tried again", chore=name, cause=str(error)
+                        )
+                    else:
+                        log_fault(error, during=name)
+                last_failure = type(error)
+            self._stop.wait(_INTERVAL_SECONDS)
+
+    def _check_readiness(self) -> None:
+        ready = False
+        try:
+            status = readiness(self._backend)
+            if status.problems:
+                raise VeilmatchError("; ".join(status.problems))
+            self._backend.keyring.evaluator(status.key_id)
+            ready = True
+        finally:
+            self._set_ready(ready)
+
+    def _tidy(self) -> None:
+        store = self._backend.store
+        store.database.checkpoint()
+        if self._audit_days:
+            with store.database.noting() as connection:
+                audit.drop_some_older_than(connection, self._audit_days)
+
+    def _warm_index(self) -> None:
+        catalog = self._backend.store.catalog.now()
+        self._backend.keyring.keep_only(catalog.key_ids)
+        galleries = catalog.galleries.values()
+        self._backend.index.warm(
+            {g.id: g.scheme for g in galleries if g.searchable and isinstance(g.scheme, RingScheme)}
+        )

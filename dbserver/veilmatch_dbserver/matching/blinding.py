@@ -1,0 +1,77 @@
+"""The database server's move in a hidden comparison: on the key holder's encrypted shares."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilmatch_core import codewords, randomness, shares
+from veilmatch_core.parameters import SLOT_MODULUS
+from veilmatch_core.ring import Evaluator, shifted
+from veilmatch_core.templates import Floats, Integers
+from veilmatch_dbserver.matching.conceal import conceal, received
+from veilmatch_proto.v1 import authentication_pb2 as pb
+
+_HEADROOM = 2**30  # Left for the noise under the flood: seventy deviations or more.
+
+
+class Blinded(NamedTuple):
+    comparisons: pb.BlindedComparisons
+    flips: NDArray[np.bool_]  # A score passes when the key holder's answer differs from its flip.
+
+
+def blind(evaluator: Evaluator, theirs: pb.Ciphertexts, ours: Integers, bits: int) -> Blinded:
+    encrypted = received(evaluator.ring, theirs, shares.ciphertexts_for(len(ours), bits))
+    method = _look_up if len(ours) <= shares.MOST_LOOK_UPS else _compare_prefixes
+    comparisons, flips = method(evaluator, encrypted, ours, bits)
+    return Blinded(pb.BlindedComparisons(comparisons=comparisons), flips.astype(np.bool_))
+
+
+def _look_up(
+    evaluator: Evaluator, monomials: list[Floats], ours: Integers, bits: int
+) -> tuple[list[pb.Concealed], Integers]:
+    """The constant term of X^(z - r) * (1 - X - X^2 - ...) is 1 for z - r below N, else -1."""
+    ring, n = evaluator.ring, evaluator.ring.degree
+    signs, flips, comparisons = np.full(n, -1.0), randomness.between(0, 1, len(ours)), []
+    signs[0] = 1
+    for monomial, share, flip in zip(monomials, ours, flips, strict=True):
+        table = ring.from_small(shifted(signs, int(n * flip - share * (2 * n >> bits))))
+        flood = randomness.within(ring.parameters.modulus // 4 - _HEADROOM, 1)
+        comparisons.append(
+            conceal(evaluator, ring.multiply_plain(monomial, table), np.arange(1), flood)
+        )
+    return comparisons, flips
+
+
+def _compare_prefixes(
+    evaluator: Evaluator, prefixes: list[Floats], ours: Integers, bits: int
+) -> tuple[list[pb.Concealed], Integers]:
+    """z < r when some prefix of z is a prefix of r that ends in 1, with that 1 cleared.
+
+    In each slot, a flip decides between testing z < r and z > r - 1. Each difference is multiplied
+    by a random number, and the prefixes are turned by a random amount. So the key holder sees
+    random values, and with probability one half a zero in a random place.
+    """
+    ring, n, count = evaluator.ring, evaluator.ring.degree, bits - 1
+    q, slots = ring.parameters.modulus, np.arange(n)
+    flips, turns = randomness.between(0, 1, n), randomness.between(0, count - 1, n)
+    bounds = -flips
+    bounds[: len(ours)] += ours % 2**count
+    ends = bounds >> np.arange(count)[:, None]
+    targets = np.where((ends & 1 != flips) & (bounds >= 0), ends ^ 1, 2**count)  # Or unreachable.
+    factors = randomness.between(1, SLOT_MODULUS - 1, count, n)
+    factors[0, bounds < 0] = 0  # z > -1 always holds, and no prefix says so.
+    offsets = -factors * targets
+    turned = [turns == turn for turn in range(count)]
+    comparisons = []
+    for reply in range(count):
+        total = ring.zero()
+        for i, prefix in enumerate(prefixes):
+            chosen = ring.from_slots(factors[i] * turned[(i - reply) % count])
+            ring.multiply_plain(prefix, ring.from_small(chosen), onto=total)
+        offset = ring.from_slots(offsets[(turns + reply) % count, slots]).astype(np.int64)
+        flood = randomness.within(q // SLOT_MODULUS // 2 - _HEADROOM, n)
+        comparisons.append(
+            conceal(evaluator, total, slots, codewords.encode(offset, q, SLOT_MODULUS) + flood)
+        )
+    return comparisons, flips[: len(ours)] ^ ours >> count ^ 1

@@ -1,0 +1,50 @@
+"""What the database server does with a scheme's ciphertexts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from veilmatch_core.schemes import Scheme
+from veilmatch_dbserver.authservers import AuthServers
+from veilmatch_dbserver.keyring import Keyring
+from veilmatch_dbserver.matching.scores import Scan, Scores
+from veilmatch_dbserver.storage.pages import Page
+from veilmatch_proto.v1.authentication_pb2 import Admission
+
+S = TypeVar("S", bound=Scheme)
+Sample = TypeVar("Sample")
+
+
+class Matcher(ABC, Generic[S, Sample]):
+    """During a rotation, pages may be under an older key than a probe. A matcher bridges that."""
+
+    def __init__(self, scheme: S, keyring: Keyring, authservers: AuthServers) -> None:
+        self.scheme, self.keyring, self.authservers = scheme, keyring, authservers
+
+    @abstractmethod
+    def load(self, key_id: str, body: bytes) -> Sample:
+        """A client's template or probe, checked for length and range but not yet admitted."""
+
+    @abstractmethod
+    def evidence(self, sample: Sample) -> Admission:
+        """What lets the key holder admit it."""
+
+    @abstractmethod
+    def compare(self, probe: Sample, lanes: Sequence[tuple[Page, int]]) -> list[Scores]:
+        """Scores against a few templates, laid out so that they do not show which."""
+
+    @abstractmethod
+    def search(self, probe: Sample, gallery_id: int, key_ids: Sequence[str]) -> Scan:
+        """Scores against a gallery whose pages are under these keys."""
+
+    @abstractmethod
+    def check_page(self, body: bytes) -> None:
+        """Length and range."""
+
+    @abstractmethod
+    def place(self, page: bytes, lane: int, template: bytes) -> bytes:
+        """The page with a template in one of its free lanes."""
+
+    @abstractmethod
+    def refresh(self, pages: Sequence[Page], to_key_id: str) -> list[bytes]:
+        """The pages under this key, with their live lanes only. Nobody sees a template."""

@@ -1,0 +1,1 @@
+"""What the database server does for its clients, one operation a module."""

@@ -1,0 +1,112 @@
+"""Enrolment of one admitted template, and the administrator's import of whole pages."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from veilmatch_core.errors import AlreadyExists, InvalidArgument, LimitExceeded
+from veilmatch_core.names import MAX_TEMPLATES_PER_SUBJECT
+from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.gallery import Gallery
+from veilmatch_dbserver.storage import attempts, pages, revisions, templates
+from veilmatch_dbserver.storage.pages import Page
+from veilmatch_dbserver.storage.templates import Template
+
+
+def enrol(
+    backend: Backend, gallery: Gallery, template: Template, key_id: str, ciphertext: bytes
+) -> None:
+    """On return the template is on disk."""
+    matcher = backend.matcher(gallery)
+    backend.authservers.ask(
+        lambda stub: stub.Admit, matcher.evidence(matcher.load(key_id, ciphertext))
+    )
+    with backend.store.database.writing() as connection:
+        revision = revisions.take(connection)
+        if not _accept(backend, connection, gallery, key_id, [template]):
+            return
+        while (page := pages.first_with_room(connection, gallery.id, key_id)) and not page.intact:
+            pages.mark_damaged(connection, gallery.id, [page.number])
+        is_new = page is None
+        page = page or _empty_page(
+            gallery, revision, pages.count(connection, gallery.id), key_id, revision
+        )
+        bit = page.free & -page.free
+        lane = bit.bit_length() - 1
+        page = page.holding(
+            matcher.place(page.body, lane, ciphertext), live=page.live | bit, free=page.free ^ bit
+        )
+        if is_new:
+            pages.add(connection, [page])
+        else:
+            pages.replace(connection, page, revision)
+        templates.add(
+            connection, gallery.id, {page.number * gallery.scheme.lanes + lane: template}, revision
+        )
+
+
+def import_pages(
+    backend: Backend,
+    gallery: Gallery,
+    batch: Sequence[Template],
+    key_id: str,
+    bodies: Sequence[bytes],
+) -> int:
+    """Returns how many templates were new. The lanes of the others count as erased."""
+    lanes, matcher = gallery.scheme.lanes, backend.matcher(gallery)
+    if not batch or len(batch) != lanes * len(bodies):
+        raise InvalidArgument(f"an import takes full pages, of {lanes} templates each")
+    for body in bodies:
+        matcher.check_page(body)
+    with backend.store.database.writing() as connection:
+        revision = revisions.take(connection, len(batch))
+        if not (accepted := _accept(backend, connection, gallery, key_id, batch)):
+            return 0
+        first, new_pages = pages.count(connection, gallery.id), []
+        for i, body in enumerate(bodies):
+            page = _empty_page(gallery, revision - len(bodies) + 1 + i, first + i, key_id, revision)
+            live = sum(1 << lane for lane in range(lanes) if i * lanes + lane in accepted)
+            new_pages.append(page.holding(body, live=live, erased=page.free ^ live, free=0))
+        pages.add(connection, new_pages)
+        templates.add(
+            connection, gallery.id, {first * lanes + i: t for i, t in accepted.items()}, revision
+        )
+    return len(accepted)
+
+
+def _empty_page(gallery: Gallery, page_id: int, number: int, key_id: str, revision: int) -> Page:
+    free, body = (1 << gallery.scheme.lanes) - 1, bytes(gallery.scheme.page_bytes)
+    return Page(page_id, gallery.id, number, key_id, b"", 0, 0, free, False, revision, body)
+
+
+def _accept(
+    backend: Backend,
+    connection: Connection,
+    gallery: Gallery,
+    key_id: str,
+    batch: Sequence[Template],
+) -> dict[int, Template]:
+    """The templates that are not stored yet, by index, checked while no other writer can act."""
+    catalog = backend.store.catalog.within(connection)
+    catalog.gallery(gallery.name, gallery.id)
+    catalog.require_current(key_id)
+    owners, accepted = templates.owners(connection, gallery.id, [t.token for t in batch]), {}
+    for i, template in enumerate(batch):
+        if template.token not in owners:
+            owners[template.token], accepted[i] = template.pseudonym, template
+        elif owners[template.token] != template.pseudonym:
+            raise AlreadyExists("the template id belongs to another subject")
+    added = Counter(template.pseudonym for template in accepted.values())
+    before = templates.counts(connection, gallery.id, added)
+    for template in accepted.values():
+        if before[template.pseudonym] + added[template.pseudonym] > MAX_TEMPLATES_PER_SUBJECT:
+            raise LimitExceeded(
+                f"subject {template.subject!r} would have more than "
+                f"{MAX_TEMPLATES_PER_SUBJECT:,} templates"
+            )
+    # Failures are counted for unknown ids too, and must not lock out whoever gets that id.
+    attempts.clear(
+        connection, *(attempts.key_of(gallery.id, new) for new in added if not before[new])
+    )
+    return accepted

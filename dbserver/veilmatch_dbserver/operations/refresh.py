@@ -1,0 +1,46 @@
+"""Erasure and key rotation are one operation: a page's live lanes are encrypted anew."""
+
+from collections.abc import Sequence
+
+from veilmatch_core.schemes import RingScheme
+from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.gallery import Gallery
+from veilmatch_dbserver.storage import pages, revisions
+from veilmatch_dbserver.storage.pages import Page
+
+PAGES_AT_ONCE = 32
+
+
+def refresh(backend: Backend, batch: Sequence[Page]) -> None:
+    """Moves pages to the current key. One that changes meanwhile is left for the next pass."""
+    catalog = backend.store.catalog.now()
+    for gallery in catalog.galleries.values():
+        if own := [page for page in batch if page.gallery_id == gallery.id]:
+            _refresh(backend, gallery, own, catalog.key_ids[0])
+
+
+def _refresh(backend: Backend, gallery: Gallery, batch: list[Page], key_id: str) -> None:
+    blank, all_lanes = bytes(gallery.scheme.page_bytes), (1 << gallery.scheme.lanes) - 1
+    damaged = [page for page in batch if page.live and not page.intact]
+    sound = [page for page in batch if page.live and page not in damaged]
+    bodies = backend.matcher(gallery).refresh(sound, key_id) if sound else []
+    renewed = [
+        *zip(sound, bodies, strict=True),
+        *((page, blank) for page in batch if not page.live),
+    ]
+    fresh = [
+        page.holding(body, key_id=key_id, erased=0, free=all_lanes ^ page.live)
+        for page, body in renewed
+    ]
+    # A damaged page cannot be refreshed, so an erasure wipes it. Its other lanes were lost already.
+    fresh += [
+        page._replace(body=blank, checksum=b"", erased=0, free=0) for page in damaged if page.erased
+    ]
+    with backend.store.database.writing() as connection:
+        revision = revisions.take(connection)
+        for page in fresh:
+            pages.replace(connection, page, revision)
+        if damaged:
+            pages.mark_damaged(connection, gallery.id, [page.number for page in damaged])
+    if isinstance(gallery.scheme, RingScheme):
+        backend.index.forget(gallery.id, gallery.scheme, [page.number for page in batch])

@@ -1,0 +1,127 @@
+"""Key rotation. Each step can be repeated, so a rotation that broke off goes on where it was."""
+
+from collections.abc import Iterator
+
+from google.protobuf.empty_pb2 import Empty
+from sqlalchemy import delete, insert, select
+
+from veilmatch_core.errors import Unavailable
+from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.operations.erasure import Eraser
+from veilmatch_dbserver.operations.refresh import PAGES_AT_ONCE, refresh
+from veilmatch_dbserver.storage import pages, revisions
+from veilmatch_dbserver.storage.catalog import Catalog
+from veilmatch_dbserver.storage.ledger import Kind
+from veilmatch_dbserver.storage.schema import keys, retired_keys
+from veilmatch_proto.v1.authentication_pb2 import DestroyKeyRequest, KeyId
+from veilmatch_proto.v1.database_pb2 import RotationProgress
+
+
+def with_first_key(backend: Backend, catalog: Catalog) -> Catalog:
+    """A new database takes the authentication server's newest key."""
+    if catalog.key_ids:
+        return catalog
+    if not (held := backend.authservers.ask(lambda stub: stub.ListKeys, Empty()).ids):
+        raise Unavailable("the authentication server holds no key")
+    return _make_current(backend, held[-1], after=())
+
+
+def _make_current(backend: Backend, key_id: str, after: tuple[str, ...]) -> Catalog:
+    security = backend.keyring.evaluator(key_id).public_key.parameters.security
+    with backend.store.database.writing() as connection:
+        revisions.take(connection)
+        if (
+            backend.store.catalog.within(connection).key_ids == after
+        ):  # Or another server was first.
+            revision = revisions.change_catalog(connection)
+            connection.execute(insert(keys).values(id=key_id, security=security, revision=revision))
+    return backend.store.catalog.now()
+
+
+def awaiting_destruction(backend: Backend) -> list[str]:
+    with backend.store.database.reading() as connection:
+        return list(connection.scalars(select(retired_keys.c.id)))
+
+
+def rotate(backend: Backend, eraser: Eraser) -> Iterator[RotationProgress]:
+    catalog = backend.store.catalog.now()
+    if len(catalog.key_ids) == 1 and not awaiting_destruction(backend):
+        catalog = _make_current(
+            backend, _distribute(backend, catalog.key_ids[0]), after=catalog.key_ids
+        )
+    progress = RotationProgress(new_key_id=catalog.key_ids[0])
+    for old in catalog.key_ids[1:]:
+        progress.old_key_id = old
+        _distribute(backend, old)  # A replica may have been added since the rotation began.
+        while not _retire(backend, old):
+            yield from _move_pages(backend, old, progress)
+            eraser.purge(changed=True)  # Deleted galleries have pages too.
+    for old in awaiting_destruction(backend):
+        progress.old_key_id = old
+        _destroy(backend, old, progress.new_key_id)
+    progress.finished = True
+    yield progress
+
+
+def _distribute(backend: Backend, old: str) -> str:
+    """Returns the next key's id, once every replica has that key."""
+    replicas = backend.authservers.replicas()
+    for replica in replicas:  # Make no key while one of them is away.
+        replica.ask(lambda stub: stub.ListKeys, Empty())
+    wrapped = replicas[0].ask(lambda stub: stub.CreateSuccessor, KeyId(id=old))
+    for replica in replicas[1:]:
+        replica.ask(lambda stub: stub.InstallKey, wrapped)
+    return wrapped.id
+
+
+def _move_pages(
+    backend: Backend, old: str, progress: RotationProgress
+) -> Iterator[RotationProgress]:
+    database, after = backend.store.database, 0
+    with database.reading() as connection:
+        progress.pages_done, progress.pages = 0, pages.count_under_key(connection, old)
+    while True:
+        yield progress
+        with database.reading() as connection:
+            if not (batch := pages.under_key(connection, old, after, 2 * PAGES_AT_ONCE)):
+                stuck = [
+                    page for page in pages.damaged(connection) if page.key_id == old and page.live
+                ]
+                break
+        halves = (batch[:PAGES_AT_ONCE], batch[PAGES_AT_ONCE:])  # One for each server to work on.
+        list(backend.pool.map(lambda half: refresh(backend, half), halves))
+        after, progress.pages_done = (
+            batch[-1].id,
+            min(progress.pages, progress.pages_done + len(batch)),
+        )
+    for gallery in backend.store.catalog.now().galleries.values():
+        if numbers := [page.number for page in stuck if page.gallery_id == gallery.id]:
+            raise pages.damage(gallery.name, numbers)
+
+
+def _retire(backend: Backend, old: str) -> bool:
+    """False while a page still needs the key. From here on, none can."""
+    with backend.store.database.writing() as connection:
+        revisions.change_catalog(connection)
+        if pages.count_under_key(connection, old):
+            return False
+        if connection.execute(delete(keys).filter_by(id=old)).rowcount:
+            connection.execute(insert(retired_keys).values(id=old))
+    return True
+
+
+def _destroy(backend: Backend, old: str, current: str) -> None:
+    replicas, store = backend.authservers.replicas(), backend.store
+    for replica in replicas:
+        if current not in replica.ask(lambda stub: stub.ListKeys, Empty()).ids:
+            raise Unavailable(
+                f"{replica} lacks the new key; give it a copy with `veilmatch keys import`"
+            )
+    with store.database.writing() as connection:
+        revisions.take(connection)
+        store.ledger.record(connection, Kind.KEY, old)
+    for replica in replicas:
+        replica.ask(lambda stub: stub.DestroyKey, DestroyKeyRequest(id=old, current_id=current))
+    with store.database.writing() as connection:
+        revisions.change_catalog(connection)
+        connection.execute(delete(retired_keys).filter_by(id=old))

@@ -1,0 +1,93 @@
+"""Whether calls can be served, and what an operator should know."""
+
+import datetime
+import time
+from importlib.metadata import version
+
+from google.protobuf.empty_pb2 import Empty
+
+from veilmatch_core.errors import VeilmatchError
+from veilmatch_dbserver.access.client import State
+from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.operations.rotation import awaiting_destruction, with_first_key
+from veilmatch_dbserver.storage import pages, templates
+from veilmatch_dbserver.storage.catalog import Catalog
+from veilmatch_proto.v1.database_pb2 import Status
+from veilmatch_service.certificates import WARNING_DAYS
+
+_PING_SECONDS = 3
+_MOST_DAMAGE_LISTED = 100
+_VERSION = version("veilmatch")
+
+
+def expiry_warnings(holder: str, expires: int) -> list[str]:
+    if expires > time.time() + WARNING_DAYS * 86400:
+        return []
+    day = datetime.datetime.fromtimestamp(expires, datetime.UTC).date()
+    return [f"the certificate of {holder} expires on {day}; renew it with `veilmatch renew`"]
+
+
+def readiness(backend: Backend) -> Status:
+    """Ready means: the database answers, and some replica holds every key that it needs."""
+    status, faults = Status(version=_VERSION), []
+    try:
+        catalog = with_first_key(backend, backend.store.catalog.now())
+    except VeilmatchError as error:
+        status.problems.append(str(error))
+        return status
+    assert catalog.parameters is not None
+    status.key_id, status.security = catalog.key_ids[0], catalog.parameters.security
+    replicas = backend.authservers.replicas()
+    for replica in replicas:
+        try:
+            held = replica.ask(lambda stub: stub.ListKeys, Empty(), _PING_SECONDS)
+            status.warnings.extend(expiry_warnings(str(replica), held.certificate_expires))
+            if (
+                missing := set(catalog.key_ids)
+                .difference(held.ids)
+                .intersection(backend.store.catalog.now().key_ids)
+            ):
+                faults.append(f"{replica} lacks key {min(missing)}; see `veilmatch keys import`")
+        except VeilmatchError as error:
+            faults.append(str(error))
+    (status.problems if len(faults) == len(replicas) else status.warnings).extend(faults)
+    return status
+
+
+def add_details(backend: Backend, catalog: Catalog, status: Status) -> None:
+    """For an administrator."""
+    status.shards.extend(backend.index.status())
+    status.problems.extend(
+        f"shard {shard.name} is not ready" for shard in status.shards if not shard.ready
+    )
+    status.rotating = len(catalog.key_ids) > 1 or bool(awaiting_destruction(backend))
+    if status.rotating:
+        status.warnings.append(
+            "a key rotation is not finished; if it broke off, run `veilmatch rotate-key`"
+        )
+    for client in catalog.clients.values():
+        if client.state is State.SUSPENDED:
+            status.warnings.append(f"client {client.name!r} is suspended")
+        if client.state is not State.REVOKED:
+            status.warnings.extend(
+                expiry_warnings(f"client {client.name!r}", client.certificate_expires)
+            )
+    galleries = {gallery.id: gallery for gallery in catalog.galleries.values()}
+    with backend.store.database.reading() as connection:
+        if waiting := pages.count_to_scrub(connection):
+            status.warnings.append(
+                f"{waiting} pages still hold erased templates, which match no more"
+            )
+        for page in pages.damaged(connection)[:_MOST_DAMAGE_LISTED]:
+            if gallery := galleries.get(page.gallery_id):
+                lanes = gallery.scheme.lanes
+                places = [page.number * lanes + lane for lane in range(lanes)]
+                held = sorted(
+                    {
+                        name
+                        for _, name in templates.at_places(connection, gallery.id, places).values()
+                    }
+                )
+                status.warnings.append(
+                    f"page {page.number} of gallery {gallery.name!r} is damaged; it holds {held}"
+                )

@@ -1,0 +1,57 @@
+"""Verification: does the probe match any of one subject's templates?"""
+
+from veilmatch_core.errors import UnknownSubject
+from veilmatch_dbserver.access.throttle import Throttle
+from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.gallery import Gallery
+from veilmatch_dbserver.storage import pages, templates
+
+
+def unknown_subject(gallery: Gallery, subject: str) -> UnknownSubject:
+    return UnknownSubject(f"subject {subject!r} is not enrolled in gallery {gallery.name!r}")
+
+
+def verify(
+    backend: Backend,
+    throttle: Throttle,
+    gallery: Gallery,
+    subject: str,
+    key_id: str,
+    ciphertext: bytes,
+    *,
+    conceal_unknown: bool,
+) -> bool:
+    """With `conceal_unknown`, an unknown subject is a non-match that costs the same work.
+
+    The work is then that of another enrolled subject, on blank pages.
+    """
+    store, matcher = backend.store, backend.matcher(gallery)
+    probe, pseudonym = matcher.load(key_id, ciphertext), store.pseudonyms.of(subject)
+    with store.database.reading() as connection:
+        held = templates.of_nearest_subject(connection, gallery.id, gallery.scheme.lanes, pseudonym)
+    known = bool(held) and held[0].pseudonym == pseudonym
+    if not (known or conceal_unknown):
+        raise unknown_subject(gallery, subject)
+    lanes = [(page, lane) for _, page, lane in held if page.intact]
+    if damaged := {page.number for _, page, _ in held} - {page.number for page, _ in lanes}:
+        with store.database.writing() as connection:
+            pages.mark_damaged(connection, gallery.id, damaged)
+    if not known:
+        lanes = [(page._replace(body=bytes(len(page.body))), lane) for page, lane in lanes]
+
+    def decide() -> bool:
+        evidence = matcher.evidence(probe)
+        if lanes:
+            hits = backend.decider(gallery).hits(
+                matcher.compare(probe, lanes), gallery.threshold(), evidence
+            )
+            if hits and known:
+                return True
+        else:
+            backend.authservers.ask(lambda stub: stub.Admit, evidence)
+        return False
+
+    match = throttle.attempt(gallery, pseudonym, decide)
+    if damaged and not match:
+        raise pages.damage(gallery.name, damaged)
+    return match

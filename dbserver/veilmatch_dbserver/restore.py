@@ -1,0 +1,94 @@
+"""Puts a backup into a stopped database server's database, and applies the ledger to it."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import Connection, bindparam, delete, func, inspect, select, update
+
+from veilmatch_core.errors import AlreadyExists, ConfigError, WrongKey
+from veilmatch_dbserver.folder import PSEUDONYM_KEY, DatabaseSettings, lock_folder
+from veilmatch_dbserver.storage import backup, catalog, ledger, schema
+from veilmatch_dbserver.storage.ledger import Kind, Ledger
+from veilmatch_dbserver.storage.pseudonyms import Pseudonyms
+from veilmatch_dbserver.storage.store import Store
+from veilmatch_service.folders import Role
+
+
+@dataclass(frozen=True)
+class Restored:
+    galleries: int
+    templates: int
+    key_ids: tuple[str, ...]
+
+
+def restore(
+    path: Path,
+    folder: Path,
+    *,
+    replace: bool = False,
+    other_ledgers: Sequence[Path] = (),
+    ledger_lost: bool = False,
+    key_imported: bool = False,
+) -> Restored:
+    """One transaction: if anything is refused, the database stays as it was."""
+    settings = DatabaseSettings.read(folder, Role.DBSERVER)
+    backup.check(path)
+    with ExitStack() as stack:
+        stack.callback(lock_folder(folder).release)
+        store = Store.of(folder, settings)
+        stack.callback(store.database.close)
+        entries = [
+            e for source in (store.ledger, *map(Ledger, other_ledgers)) for e in source.entries()
+        ]
+        with store.database.writing() as connection:
+            if not replace and _holds_galleries(connection):
+                raise AlreadyExists("the database holds galleries; pass --replace to give them up")
+            backup.load(connection, path)
+            if (
+                connection.scalar(select(schema.deployment.c.pseudonym_check))
+                != store.pseudonyms.check
+            ):
+                if not ledger_lost:
+                    raise ConfigError(
+                        f"the backup is from another folder. Copy that one's {PSEUDONYM_KEY} and "
+                        "ledger here, or pass --ledger-lost: later erasures "
+                        "and revocations are then undone"
+                    )
+                _rename_subjects(connection, store.pseudonyms)
+            ledger.apply(connection, entries)
+            restored = _summary(connection)
+            destroyed = {entry.ids[0] for entry in entries if entry.kind is Kind.KEY}
+            if (lost := destroyed.intersection(restored.key_ids)) and not key_imported:
+                raise WrongKey(
+                    f"the backup needs key {min(lost)}, which a rotation destroyed. If you have an "
+                    "export of it, run `veilmatch keys import`, then pass --key-imported"
+                )
+        store.database.purge()
+    return restored
+
+
+def _holds_galleries(connection: Connection) -> bool:
+    return inspect(connection).has_table("galleries") and bool(
+        connection.scalar(select(schema.galleries.c.id).limit(1))
+    )
+
+
+def _summary(connection: Connection) -> Restored:
+    held = catalog.read(connection)
+    ids = [gallery.id for gallery in held.galleries.values()]
+    count = connection.execute(select(func.count()).where(schema.templates.c.gallery_id.in_(ids)))
+    return Restored(len(ids), count.scalar_one(), held.key_ids)
+
+
+def _rename_subjects(connection: Connection, pseudonyms: Pseudonyms) -> None:
+    """Gives every subject the pseudonym of this folder's key."""
+    templates, names = schema.templates, schema.names
+    named = connection.execute(
+        select(names).join_from(names, templates, names.c.id == templates.c.id)
+    )
+    if rows := [{"row": row.id, "subject": pseudonyms.of(row.name.decode())} for row in named]:
+        connection.execute(update(templates).where(templates.c.id == bindparam("row")), rows)
+    connection.execute(delete(schema.attempts))
+    connection.execute(update(schema.deployment).values(pseudonym_check=pseudonyms.check))

@@ -1,0 +1,59 @@
+"""What the calls share."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from veilmatch_core.errors import DeadlineExceeded, InvalidArgument, Overloaded
+from veilmatch_dbserver.access.gate import Gate
+from veilmatch_dbserver.access.throttle import Throttle
+from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.operations.erasure import Eraser
+from veilmatch_service.calls import Context
+
+
+class Turnstile:
+    """Lets a few calls run and a few more wait, and refuses the rest at once."""
+
+    def __init__(self, what: str, running: int, admitted: int) -> None:
+        self._what = what
+        self._running, self._admitted = threading.Semaphore(running), threading.Semaphore(admitted)
+
+    @contextmanager
+    def turn(self, context: Context) -> Iterator[None]:
+        if not self._admitted.acquire(blocking=False):
+            raise Overloaded(f"too many {self._what} are in progress; try again shortly")
+        try:
+            with self._running:
+                if not context.is_active():
+                    raise DeadlineExceeded("the caller stopped waiting")
+                yield
+        finally:
+            self._admitted.release()
+
+
+class Calls:
+    def __init__(
+        self,
+        backend: Backend,
+        eraser: Eraser,
+        threads: int,
+        max_calls: int,
+        certificate_expires: int,
+    ) -> None:
+        self.store, self.eraser, self.certificate_expires = (
+            backend.store,
+            eraser,
+            certificate_expires,
+        )
+        self.gate, self.throttle = Gate(backend), Throttle(backend.store.database)
+        # Searches get at most half of the calls, so that there is always room to verify.
+        self.searches = Turnstile("searches", running=threads + 1, admitted=max(1, max_calls // 2))
+        self.rotations = Turnstile("rotations", running=1, admitted=2)
+
+
+def token_of(template_id: str) -> bytes:
+    if not re.fullmatch("[0-9a-fA-F]{32}", template_id):
+        raise InvalidArgument("a template id is 32 hex digits")
+    return bytes.fromhex(template_id)

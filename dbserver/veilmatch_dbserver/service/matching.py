@@ -1,0 +1,111 @@
+"""The calls that carry ciphertexts."""
+
+from google.protobuf.empty_pb2 import Empty
+
+from veilmatch_core.errors import DamagedPage, InvalidArgument, LimitExceeded
+from veilmatch_core.names import checked_name
+from veilmatch_dbserver.access.client import Right
+from veilmatch_dbserver.operations import enrolment, galleries, identification, verification
+from veilmatch_dbserver.operations.rotation import with_first_key
+from veilmatch_dbserver.service.base import Calls, token_of
+from veilmatch_dbserver.storage import templates
+from veilmatch_dbserver.storage.templates import Template
+from veilmatch_proto.v1 import database_pb2 as pb
+from veilmatch_proto.v1.keys_pb2 import SignedPublicKey
+from veilmatch_service.calls import Context
+
+MAX_IDS = 8192
+
+
+class MatchingCalls(Calls):
+    def GetPublicKey(self, request: Empty, context: Context) -> SignedPublicKey:
+        call = self.gate.enter(context)
+        return call.backend.keyring.signed(with_first_key(call.backend, call.catalog).key_ids[0])
+
+    def Verify(self, request: pb.VerifyRequest, context: Context) -> pb.VerifyReply:
+        with self.gate.audited(context, "verify") as call:
+            gallery, subject = (
+                call.gallery(request.gallery, Right.VERIFY),
+                call.subject(request.subject),
+            )
+            gallery.check_model(request.probe.model)
+            call.catalog.require_current(request.probe.key_id)
+            match = verification.verify(
+                call.backend,
+                self.throttle,
+                gallery,
+                subject,
+                request.probe.key_id,
+                request.probe.ciphertext,
+                conceal_unknown=not call.client.may(gallery.name, Right.ENROL),
+            )
+            call.event.outcome = "match" if match else "no match"
+        return pb.VerifyReply(match=match, trace=call.trace())
+
+    def Identify(self, request: pb.IdentifyRequest, context: Context) -> pb.IdentifyReply:
+        with self.gate.audited(context, "identify") as call:
+            gallery = call.gallery(request.gallery, Right.IDENTIFY)
+            gallery.check_model(request.probe.model)
+            call.catalog.require_current(request.probe.key_id)
+            self.gate.rates.count_miss(call.client)
+            missed = False
+            try:
+                with self.searches.turn(context):
+                    subjects = identification.identify(
+                        call.backend,
+                        gallery,
+                        call.catalog.key_ids,
+                        request.probe.ciphertext,
+                        request.top,
+                    )
+                missed = not subjects
+            except DamagedPage:  # Which says that nobody was found.
+                missed = True
+                raise
+            finally:
+                if not missed:
+                    self.gate.rates.refund_miss(call.client)
+            call.event.outcome = "match" if subjects else "no match"
+            if subjects:
+                call.subject(subjects[0])
+        return pb.IdentifyReply(subjects=subjects, trace=call.trace())
+
+    def _template(self, subject: str, template_id: str) -> Template:
+        subject = checked_name(subject)
+        return Template(token_of(template_id), subject, self.store.pseudonyms.of(subject))
+
+    def Enrol(self, request: pb.EnrolRequest, context: Context) -> pb.EnrolReply:
+        with self.gate.audited(context, "enrol") as call:
+            gallery, sample = call.gallery(request.gallery, Right.ENROL), request.template
+            template = self._template(call.subject(request.subject), request.template_id)
+            call.catalog.require_current(sample.key_id)
+            galleries.pin_model(self.store, gallery, sample.model)
+            enrolment.enrol(call.backend, gallery, template, sample.key_id, sample.ciphertext)
+        return pb.EnrolReply(template_id=template.token.hex(), trace=call.trace())
+
+    def FindNewTemplates(self, request: pb.TemplateIds, context: Context) -> pb.TemplateIds:
+        gallery = self.gate.enter(context).gallery(request.gallery, Right.ADMINISTER)
+        _require_few(len(request.ids))
+        tokens = list(map(token_of, request.ids))
+        with self.store.database.reading() as connection:
+            stored = templates.owners(connection, gallery.id, tokens)
+        return pb.TemplateIds(ids=[token.hex() for token in tokens if token not in stored])
+
+    def ImportPages(self, request: pb.ImportRequest, context: Context) -> pb.ImportReply:
+        with self.gate.audited(context, "import") as call:
+            gallery = call.gallery(request.gallery, Right.ADMINISTER)
+            _require_few(len(request.subjects))
+            if len(request.subjects) != len(request.template_ids):
+                raise InvalidArgument("an import needs one template id for each subject")
+            batch = list(map(self._template, request.subjects, request.template_ids))
+            galleries.pin_model(self.store, gallery, request.model)
+            enrolled = enrolment.import_pages(
+                call.backend, gallery, batch, request.key_id, list(request.pages)
+            )
+            call.event.outcome = f"{enrolled} enrolled"
+        return pb.ImportReply(enrolled=enrolled)
+
+
+def _require_few(count: int) -> None:
+    if count > MAX_IDS:
+        raise LimitExceeded(f"one request takes at most {MAX_IDS:,} templates, not {count:,}")

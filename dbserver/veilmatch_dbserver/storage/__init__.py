@@ -1,0 +1,1 @@
+"""What the database server keeps: tables, through SQLAlchemy, and the ledger beside them."""

@@ -1,0 +1,148 @@
+"""Connections and transactions, the same on SQLite and on PostgreSQL."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+
+from veilmatch_core.errors import (
+    ConfigError,
+    MissingExtra,
+    StorageError,
+    Unavailable,
+)
+
+_BUSY_SECONDS = 30
+
+
+class Database:
+    """Transactions are begun by name here, since the drivers' own defaults differ."""
+
+    def __init__(self, url: str, folder: Path) -> None:
+        try:
+            self.url = make_url(url)
+        except (exc.ArgumentError, ValueError):
+            raise ConfigError("`database` is not a URL such as sqlite:///data/x.db") from None
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        if self.is_sqlite and self.url.database not in (None, "", ":memory:"):
+            path = folder / str(self.url.database)
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.url = URL.create("sqlite", database=str(path))
+        elif self.url.get_backend_name() in ("postgresql", "postgres"):
+            self.url = self.url.set(drivername="postgresql+psycopg")
+        else:
+            raise ConfigError("`database` must name an SQLite file or a PostgreSQL database")
+        self._durable, self._quick = self._engine(durable=True), self._engine(durable=False)
+        # SQLite has one writer, and makes the others sleep and poll. Queueing here is faster.
+        self._writer: AbstractContextManager[Any] = (
+            threading.Lock() if self.is_sqlite else nullcontext()
+        )
+
+    def _engine(self, durable: bool) -> Engine:
+        if self.is_sqlite:
+            options: dict[str, Any] = {
+                "connect_args": {"timeout": _BUSY_SECONDS},
+                "max_overflow": -1,
+            }
+            setup = [
+                "PRAGMA journal_mode = WAL",
+                "PRAGMA foreign_keys = ON",
+                "PRAGMA secure_delete = ON",
+                "PRAGMA temp_store = MEMORY",
+                f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}",
+                f"PRAGMA wal_autocheckpoint = {4000 if durable else 0}",
+            ]
+        else:
+            options = {
+                "connect_args": {"connect_timeout": 5},
+                "max_overflow": 8,
+                "pool_pre_ping": True,
+            }
+            setup = [] if durable else ["SET synchronous_commit = off"]
+        try:
+            engine = create_engine(
+                self.url,
+                isolation_level="AUTOCOMMIT",
+                hide_parameters=True,
+                pool_size=8,
+                pool_use_lifo=True,
+                **options,
+            )
+        except ImportError:
+            raise MissingExtra.named("postgres", "PostgreSQL") from None
+
+        @event.listens_for(engine, "connect")
+        def set_up(connection: Any, _: Any) -> None:
+            for statement in setup:
+                connection.execute(statement)
+
+        return engine
+
+    @contextmanager
+    def _connection(self, engine: Engine, begin: str | None) -> Iterator[Connection]:
+        """Closing a connection rolls back what it has not committed."""
+        try:
+            with engine.connect() as connection:
+                if begin:
+                    connection.exec_driver_sql(begin)
+                yield connection
+                if begin:
+                    connection.exec_driver_sql("COMMIT")
+        except exc.TimeoutError:
+            raise Unavailable("the database has no connection to spare") from None
+        except exc.DBAPIError as error:
+            cause = str(error.orig).partition("\n")[0]  # Later lines can quote a row.
+            if error.connection_invalidated or (error.statement is None and not self.is_sqlite):
+                raise Unavailable(f"the database cannot be reached: {cause}") from None
+            raise StorageError(f"the database failed: {cause}") from None
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """Each statement sees what was committed before it."""
+        return self._connection(self._quick, None)
+
+    def snapshot(self) -> AbstractContextManager[Connection]:
+        """All statements see one moment."""
+        begin = "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        return self._connection(self._quick, begin)
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One transaction, on disk when the block ends."""
+        begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
+        with self._writer, self._connection(self._durable, begin) as connection:
+            yield connection
+
+    @contextmanager
+    def noting(self) -> Iterator[Connection]:
+        """Each statement commits. It survives a killed server, but perhaps not a power cut."""
+        with self._writer, self._connection(self._quick, None) as connection:
+            yield connection
+
+    def checkpoint(self) -> None:
+        """Keeps SQLite's journal short, so that no verification has to."""
+        if self.is_sqlite:
+            with self._connection(self._durable, None) as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def purge(self) -> bool:
+        """Removes old versions of rows.
+
+        False if a long read, such as a backup, still needs them.
+        """
+        self.checkpoint()
+        with self._writer, self._connection(self._durable, None) as connection:
+            if not self.is_sqlite:
+                connection.exec_driver_sql("VACUUM (SKIP_LOCKED) ciphertexts, names, templates")
+                return True
+            connection.exec_driver_sql("PRAGMA busy_timeout = 100")
+            try:
+                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * _BUSY_SECONDS}")
+
+    def close(self) -> None:
+        self._durable.dispose()
+        self._quick.dispose()

@@ -1,0 +1,183 @@
+"""Pages: stored ciphertexts, each with a checksum and the state of its lanes."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    bindparam,
+    delete,
+    func,
+    insert,
+    literal,
+    literal_column,
+    select,
+    text,
+    update,
+)
+
+from veilmatch_core.errors import DamagedPage
+from veilmatch_dbserver.storage.schema import ciphertexts, pages
+
+
+class Page(NamedTuple):
+    id: int
+    gallery_id: int
+    number: int
+    key_id: str
+    checksum: bytes
+    live: int
+    erased: int
+    free: int
+    damaged: bool
+    revision: int
+    body: bytes = b""  # Read only when it is asked for.
+
+    def _digest(self) -> bytes:
+        digest = hashlib.sha256(f"{self.gallery_id} {self.number} {self.key_id} ".encode())
+        digest.update(self.body)
+        return digest.digest()[:16]
+
+    @property
+    def intact(self) -> bool:
+        return self._digest() == self.checksum
+
+    def holding(self, body: bytes, **changes: Any) -> "Page":
+        page = self._replace(body=body, damaged=False, **changes)
+        return page._replace(checksum=page._digest())
+
+    def __repr__(self) -> str:
+        return f"Page({self.gallery_id}, {self.number})"
+
+
+def lane_flags(masks: Sequence[int], lanes: int) -> NDArray[np.bool_]:
+    """(masks, lanes)"""
+    return (np.array(masks, dtype=np.int64)[:, None] >> np.arange(lanes) & 1).astype(np.bool_)
+
+
+def damage(gallery: str, numbers: Iterable[int]) -> DamagedPage:
+    listed = ", ".join(map(str, sorted(numbers)[:20]))
+    return DamagedPage(
+        f"page {listed} of gallery {gallery!r} is damaged. `veilmatch status` names its subjects: "
+        "erase them and enrol them again, or restore a backup"
+    )
+
+
+WITH_BODIES = select(pages, ciphertexts.c.body).join_from(pages, ciphertexts)
+_IN_GALLERY = pages.c.gallery_id == bindparam("gallery")
+_IN_RANGE = (_IN_GALLERY, pages.c.number >= bindparam("start"), pages.c.number < bindparam("stop"))
+_RANGE = select(pages).where(*_IN_RANGE).order_by(pages.c.number)
+_RANGE_WITH_BODIES = WITH_BODIES.where(*_IN_RANGE).order_by(pages.c.number)
+_COUNT = select(func.coalesce(func.max(pages.c.number) + 1, 0)).where(_IN_GALLERY)
+_CHANGED = (
+    select(pages.c.number // bindparam("size", literal_execute=True), func.max(pages.c.revision))
+    .where(_IN_GALLERY, pages.c.revision > bindparam("since"))
+    .group_by(text("1"))
+)
+_WITH_ROOM = (
+    WITH_BODIES.where(_IN_GALLERY, pages.c.key_id == bindparam("key"), text("free > 0"))
+    .order_by(pages.c.number)
+    .limit(1)
+)
+_UPDATE = update(pages).where(pages.c.id == bindparam("page"), pages.c.revision == bindparam("was"))
+_UPDATE_BODY = update(ciphertexts).where(ciphertexts.c.id == bindparam("page"))
+_INSERT, _INSERT_BODY = insert(pages), insert(ciphertexts)
+_STATE = ("key_id", "checksum", "live", "erased", "free", "damaged")
+
+
+def count(connection: Connection, gallery_id: int) -> int:
+    return int(connection.execute(_COUNT, {"gallery": gallery_id}).scalar_one())
+
+
+def in_range(
+    connection: Connection, gallery_id: int, start: int, stop: int, *, bodies: bool
+) -> list[Page]:
+    statement = _RANGE_WITH_BODIES if bodies else _RANGE
+    rows = connection.execute(statement, {"gallery": gallery_id, "start": start, "stop": stop})
+    return [Page(*row) for row in rows.all()]
+
+
+def changed_segments(
+    connection: Connection, gallery_id: int, size: int, since: int
+) -> dict[int, int]:
+    """The revision of each run of `size` pages that has changed after this one."""
+    rows = connection.execute(_CHANGED, {"gallery": gallery_id, "size": size, "since": since})
+    return {int(segment): revision for segment, revision in rows}
+
+
+def first_with_room(connection: Connection, gallery_id: int, key_id: str) -> Page | None:
+    row = connection.execute(_WITH_ROOM, {"gallery": gallery_id, "key": key_id}).first()
+    return Page(*row) if row else None
+
+
+def _first(connection: Connection, limit: int, *conditions: ColumnElement[bool]) -> list[Page]:
+    statement = WITH_BODIES.where(*conditions).order_by(pages.c.id).limit(limit)
+    return [Page(*row) for row in connection.execute(statement)]
+
+
+def to_scrub(connection: Connection, after_id: int, limit: int) -> list[Page]:
+    return _first(connection, limit, literal_column("erased > 0"), pages.c.id > after_id)
+
+
+def under_key(connection: Connection, key_id: str, after_id: int, limit: int) -> list[Page]:
+    return _first(connection, limit, pages.c.key_id == key_id, pages.c.id > after_id)
+
+
+def count_under_key(connection: Connection, key_id: str) -> int:
+    return connection.execute(select(func.count()).where(pages.c.key_id == key_id)).scalar_one()
+
+
+def count_to_scrub(connection: Connection) -> int:
+    statement = select(func.count()).select_from(pages).where(text("erased > 0"))
+    return connection.execute(statement).scalar_one()
+
+
+def damaged(connection: Connection) -> list[Page]:
+    return [Page(*row) for row in connection.execute(select(pages).where(text("damaged")))]
+
+
+def add(connection: Connection, new: Sequence[Page]) -> None:
+    connection.execute(_INSERT, [dict(zip(Page._fields[:-1], page, strict=False)) for page in new])
+    connection.execute(_INSERT_BODY, [{"id": page.id, "body": page.body} for page in new])
+
+
+def replace(connection: Connection, page: Page, revision: int) -> bool:
+    """Writes the page, unless it has changed since it was read."""
+    values = {name: getattr(page, name) for name in _STATE}
+    changed = connection.execute(
+        _UPDATE, {"page": page.id, "was": page.revision, "revision": revision, **values}
+    )
+    if changed.rowcount:
+        connection.execute(_UPDATE_BODY, {"page": page.id, "body": page.body})
+    return bool(changed.rowcount)
+
+
+def mark_erased(
+    connection: Connection, gallery_id: int, number: int, lanes: int, revision: int
+) -> None:
+    mask = literal(lanes, BigInteger)
+    connection.execute(
+        update(pages)
+        .where(pages.c.gallery_id == gallery_id, pages.c.number == number)
+        .values(live=pages.c.live - mask, erased=pages.c.erased + mask, revision=revision)
+    )
+
+
+def mark_damaged(connection: Connection, gallery_id: int, numbers: Iterable[int]) -> None:
+    """So that `status` names them, and no template is put into one."""
+    chosen = (pages.c.gallery_id == gallery_id, pages.c.number.in_(sorted(numbers)[:1000]))
+    connection.execute(update(pages).where(*chosen, ~pages.c.damaged).values(damaged=True, free=0))
+
+
+def delete_some(connection: Connection, gallery_id: int, limit: int) -> int:
+    ids = connection.scalars(
+        select(pages.c.id).where(pages.c.gallery_id == gallery_id).limit(limit)
+    ).all()
+    for table in (ciphertexts, pages):
+        connection.execute(delete(table).where(table.c.id.in_(ids)))
+    return len(ids)

@@ -1,0 +1,36 @@
+"""The one counter that orders all changes. A writing transaction starts by taking from it."""
+
+import time
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from veilmatch_dbserver.storage.schema import deployment
+
+_TAKE = (
+    update(deployment)
+    .values(serial=deployment.c.serial + bindparam("count"))
+    .returning(deployment.c.serial)
+)
+_LEDGER_TIME = select(deployment.c.ledger_applied_ns)
+
+
+def take(connection: Connection, count: int = 1) -> int:
+    """Reserves this many numbers and returns the highest. Other writers wait until the commit."""
+    return int(connection.execute(_TAKE, {"count": count}).scalar_one())
+
+
+def change_catalog(connection: Connection) -> int:
+    """Tells every server to read keys, galleries and clients again."""
+    revision = take(connection)
+    connection.execute(update(deployment).values(catalog_revision=revision))
+    return revision
+
+
+def ledger_time_ns(connection: Connection) -> int:
+    """When the last erasure or revocation that this database has seen took place."""
+    return int(connection.execute(_LEDGER_TIME).scalar_one())
+
+
+def now_ns(connection: Connection) -> int:
+    """The time, but after the last erasure even if a clock has stepped back."""
+    return max(time.time_ns(), ledger_time_ns(connection) + 1)

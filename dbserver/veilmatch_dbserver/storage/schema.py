@@ -1,0 +1,145 @@
+"""The tables as they are today. A change here needs a migration. Every table's key is `id`."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+# SQLite orders a table by its key only if that is spelled INTEGER, which there has 64 bits.
+Id = BigInteger().with_variant(Integer, "sqlite")
+
+deployment = Table(
+    "deployment",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    # Row ids and revisions come from here. Taking some locks the row, which orders all changes.
+    Column("serial", BigInteger, nullable=False),
+    Column("catalog_revision", BigInteger, nullable=False),  # Of keys, galleries and clients.
+    Column("ledger_applied_ns", BigInteger, nullable=False),
+    Column("pseudonym_check", LargeBinary, nullable=False),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("security", Integer, nullable=False),
+    Column("revision", BigInteger, nullable=False),  # The highest is the current key's.
+)
+
+retired_keys = Table(  # No page needs them, and the key holder has yet to destroy them.
+    "retired_keys", metadata, Column("id", Text, primary_key=True)
+)
+
+galleries = Table(
+    "galleries",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("name", Text, unique=True),  # NULL once deleted, until its pages are gone.
+    Column("scheme", Text, nullable=False),
+    Column("dim", Integer, nullable=False),
+    Column("model", Text),
+    Column("settings", Text, nullable=False),
+)
+
+pages = Table(
+    "pages",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("gallery_id", BigInteger, ForeignKey("galleries.id"), nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("key_id", Text, ForeignKey("keys.id"), nullable=False),
+    Column("checksum", LargeBinary, nullable=False),
+    # One bit for each lane: it holds a template, an erased one, or noise only.
+    Column("live", BigInteger, nullable=False),
+    Column("erased", BigInteger, nullable=False),
+    Column("free", BigInteger, nullable=False),
+    Column("damaged", Boolean, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Index("pages_by_number", "gallery_id", "number", unique=True),
+    Index("pages_by_revision", "gallery_id", "revision", "number"),
+    Index("pages_by_key", "key_id", "id"),
+    *(
+        Index(f"pages_{name}", *columns, sqlite_where=text(where), postgresql_where=text(where))
+        for name, columns, where in [
+            ("with_room", ("gallery_id", "key_id", "number"), "free > 0"),
+            ("to_scrub", ("id",), "erased > 0"),
+            ("damaged", ("id",), "damaged"),
+        ]
+    ),
+)
+
+ciphertexts = Table(  # Apart from `pages`, so that those can be listed without reading these.
+    "ciphertexts",
+    metadata,
+    Column("id", Id, ForeignKey("pages.id"), primary_key=True, autoincrement=False),
+    Column("body", LargeBinary, nullable=False),
+)
+
+templates = Table(
+    "templates",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),  # Also the revision that added it.
+    Column("gallery_id", BigInteger, ForeignKey("galleries.id"), nullable=False),
+    Column("token", LargeBinary, nullable=False),  # The template id that clients know.
+    Column("subject", LargeBinary, nullable=False),  # A keyed pseudonym.
+    Column("place", BigInteger, nullable=False),  # Page number * lanes + lane.
+    Column("enrolled_ns", BigInteger, nullable=False),
+    Index("templates_by_token", "gallery_id", "token", unique=True),
+    Index("templates_by_subject", "gallery_id", "subject"),
+    Index("templates_by_place", "gallery_id", "place", unique=True),
+)
+
+# The only place where a subject id is spelled out. Rows are appended, and on erasure overwritten
+# with zeros, but never deleted or indexed: SQLite leaves stale copies of the rows that it moves.
+names = Table(
+    "names",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),  # The template's.
+    Column("name", LargeBinary, nullable=False),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),  # The gallery's id, then the subject's pseudonym.
+    Column("failures", Integer, nullable=False),
+    Column("last_ns", BigInteger, nullable=False),
+)
+
+clients = Table(
+    "clients",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("grants", Text, nullable=False),
+    Column("calls_per_second", Double, nullable=False),
+    Column("misses_per_hour", Double, nullable=False),
+    Column("certificate_expires", BigInteger, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("strikes", Text, nullable=False),  # When it last sent malformed ciphertexts.
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("time_ns", BigInteger, nullable=False),
+    Column("client", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("gallery", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+)

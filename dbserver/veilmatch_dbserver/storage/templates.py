@@ -1,0 +1,193 @@
+"""Which subject's template sits in which lane."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Integer,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
+
+from veilmatch_dbserver.storage import pages, revisions
+from veilmatch_dbserver.storage.pages import Page
+from veilmatch_dbserver.storage.schema import ciphertexts, names, templates
+from veilmatch_dbserver.storage.schema import pages as pages_table
+
+_AT_ONCE = 2000
+
+
+class Template(NamedTuple):
+    token: bytes
+    subject: str
+    pseudonym: bytes
+
+
+class Held(NamedTuple):
+    """A stored template, with the page that holds it."""
+
+    pseudonym: bytes
+    page: Page
+    lane: int
+
+
+_IN_GALLERY = templates.c.gallery_id == bindparam("gallery")
+_NAMED = templates.join(names, names.c.id == templates.c.id)
+_OTHERS = templates.alias()
+_NEAREST_SUBJECT = (
+    select(_OTHERS.c.subject)
+    .where(_OTHERS.c.gallery_id == bindparam("gallery"), _OTHERS.c.subject >= bindparam("subject"))
+    .order_by(_OTHERS.c.subject)
+    .limit(1)
+    .scalar_subquery()
+)
+_NEAREST = (
+    select(templates.c.subject, templates.c.place, pages_table, ciphertexts.c.body)
+    .join_from(
+        templates,
+        pages_table,
+        (pages_table.c.gallery_id == templates.c.gallery_id)
+        & (pages_table.c.number == templates.c.place // bindparam("lanes", type_=Integer)),
+    )
+    .join(ciphertexts)
+    .where(_IN_GALLERY, templates.c.subject == _NEAREST_SUBJECT)
+)
+_KNOWN = select(templates.c.token, templates.c.subject).where(
+    _IN_GALLERY, templates.c.token.in_(bindparam("tokens", expanding=True))
+)
+_COUNTS = (
+    select(templates.c.subject, func.count())
+    .where(_IN_GALLERY, templates.c.subject.in_(bindparam("subjects", expanding=True)))
+    .group_by(templates.c.subject)
+)
+_AT_PLACES = (
+    select(templates.c.place, templates.c.id, names.c.name)
+    .select_from(_NAMED)
+    .where(_IN_GALLERY, templates.c.place.in_(bindparam("places", expanding=True)))
+)
+_INSERT, _INSERT_NAME = insert(templates), insert(names)
+
+
+def of_nearest_subject(
+    connection: Connection, gallery_id: int, lanes: int, pseudonym: bytes
+) -> list[Held]:
+    """This subject's templates. If there are none, those of the subject next in pseudonym order."""
+    for start in (pseudonym, b""):
+        values = {"gallery": gallery_id, "lanes": lanes, "subject": start}
+        if rows := connection.execute(_NEAREST, values).all():
+            return [Held(row[0], Page(*row[2:]), row[1] % lanes) for row in rows]
+    return []
+
+
+def owners(connection: Connection, gallery_id: int, tokens: Sequence[bytes]) -> dict[bytes, bytes]:
+    """The subject's pseudonym for each of these template ids that is stored."""
+    rows = connection.execute(_KNOWN, {"gallery": gallery_id, "tokens": tokens})
+    return dict(rows.all())
+
+
+def counts(
+    connection: Connection, gallery_id: int, pseudonyms: Collection[bytes]
+) -> Counter[bytes]:
+    rows = connection.execute(_COUNTS, {"gallery": gallery_id, "subjects": list(pseudonyms)})
+    return Counter(dict(rows.all()))
+
+
+def tokens_of(connection: Connection, gallery_id: int, pseudonym: bytes) -> Sequence[bytes]:
+    statement = select(templates.c.token).where(_IN_GALLERY, templates.c.subject == pseudonym)
+    return connection.scalars(statement.order_by(templates.c.id), {"gallery": gallery_id}).all()
+
+
+def at_places(
+    connection: Connection, gallery_id: int, places: Sequence[int]
+) -> dict[int, tuple[int, str]]:
+    """For each place in use: the revision that filled it, and the subject."""
+    found = {}
+    for start in range(0, len(places), _AT_ONCE):
+        values = {"gallery": gallery_id, "places": places[start : start + _AT_ONCE]}
+        for place, revision, name in connection.execute(_AT_PLACES, values):
+            found[place] = (revision, name.decode())
+    return found
+
+
+def subjects_after(connection: Connection, gallery_id: int, pseudonym: bytes) -> dict[bytes, str]:
+    """The next few subjects, in pseudonym order."""
+    statement = (
+        select(templates.c.subject, names.c.name)
+        .select_from(_NAMED)
+        .where(templates.c.gallery_id == gallery_id, templates.c.subject > pseudonym)
+        .order_by(templates.c.subject)
+        .limit(_AT_ONCE)
+    )
+    return {subject: name.decode() for subject, name in connection.execute(statement)}
+
+
+def sizes(connection: Connection, gallery_id: int) -> tuple[int, int]:
+    """How many subjects and how many templates."""
+    statement = select(func.count(templates.c.subject.distinct()), func.count()).where(_IN_GALLERY)
+    subjects, count = connection.execute(statement, {"gallery": gallery_id}).one()
+    return subjects, count
+
+
+def add(
+    connection: Connection, gallery_id: int, placed: dict[int, Template], revision: int
+) -> None:
+    """Takes templates by place. Their ids are the numbers up to the revision."""
+    now, ids = revisions.now_ns(connection), range(revision - len(placed) + 1, revision + 1)
+    rows = list(zip(ids, placed, placed.values(), strict=True))
+    common = {"gallery_id": gallery_id, "enrolled_ns": now}
+    connection.execute(
+        _INSERT,
+        [
+            {"id": i, "token": t.token, "subject": t.pseudonym, "place": p, **common}
+            for i, p, t in rows
+        ],
+    )
+    connection.execute(_INSERT_NAME, [{"id": i, "name": t.subject.encode()} for i, _, t in rows])
+
+
+def _remove(
+    connection: Connection, gallery_id: int, *conditions: ColumnElement[bool]
+) -> list[tuple[int, int]]:
+    """Removes some templates and overwrites their names. Returns places and times of enrolment."""
+    statement = (
+        select(
+            templates.c.id, func.length(names.c.name), templates.c.place, templates.c.enrolled_ns
+        )
+        .select_from(_NAMED)
+        .where(templates.c.gallery_id == gallery_id, *conditions)
+    )
+    if rows := connection.execute(statement.limit(_AT_ONCE)).all():
+        blanks = [{"row": row[0], "name": bytes(row[1])} for row in rows]
+        connection.execute(update(names).where(names.c.id == bindparam("row")), blanks)
+        connection.execute(delete(templates).where(templates.c.id.in_([row[0] for row in rows])))
+    return [(row[2], row[3]) for row in rows]
+
+
+def erase(
+    connection: Connection,
+    gallery_id: int,
+    lanes: int,
+    pseudonym: bytes,
+    token: bytes | None,
+    revision: int,
+    enrolled_by_ns: int = 2**63 - 1,
+) -> list[int]:
+    """They stop matching with this commit. Returns when each was enrolled."""
+    chosen = [templates.c.subject == pseudonym, templates.c.enrolled_ns <= enrolled_by_ns]
+    if token is not None:
+        chosen.append(templates.c.token == token)
+    removed = _remove(connection, gallery_id, *chosen)
+    for place, _ in removed:
+        pages.mark_erased(connection, gallery_id, place // lanes, 1 << place % lanes, revision)
+    return [enrolled for _, enrolled in removed]
+
+
+def delete_some(connection: Connection, gallery_id: int) -> int:
+    return len(_remove(connection, gallery_id))
