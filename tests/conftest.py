@@ -1,8 +1,13 @@
 import os
+import secrets
 from pathlib import Path
 
+import psycopg
 import pytest
 from hypothesis import settings
+from sqlalchemy import make_url
+
+from veilmatch_bench.local import LocalDeployment, temporary_deployment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,3 +20,38 @@ def faces():
     if not folder:
         pytest.skip("set VEILMATCH_FACES to run the tests on real faces")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def deployment():
+    """Three processes that many tests share. A test that stops or damages one takes `own`."""
+    with temporary_deployment() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def client(deployment):
+    with deployment.client() as admin:
+        yield admin
+
+
+@pytest.fixture
+def postgres_url():
+    """An empty database on the server that VEILMATCH_POSTGRES names."""
+    if not (server := os.environ.get("VEILMATCH_POSTGRES")):
+        pytest.skip("set VEILMATCH_POSTGRES to a superuser's URL to run the tests on PostgreSQL")
+    name = f"veilmatch_{secrets.token_hex(6)}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    yield make_url(server).set(database=name).render_as_string(hide_password=False)
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def own(tmp_path):
+    """A deployment for one test: initialised, and not yet started."""
+    deployment = LocalDeployment(tmp_path / "deploy")
+    deployment.init()
+    yield deployment
+    deployment.stop()

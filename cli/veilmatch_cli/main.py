@@ -3,15 +3,15 @@
 import importlib
 import os
 import pkgutil
+import signal
 import sys
 import traceback
 
 import click
 
 from veilmatch_cli import commands
+from veilmatch_cli.output import EXIT_ERROR
 from veilmatch_core.errors import VeilmatchError
-
-EXIT_ERROR = 2  # 0 is success or a match, and 1 is no match: a failure must never use either.
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -27,6 +27,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its failures reach us as errors.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that commands clean up.
     try:
         sys.exit(cli.main(prog_name="veilmatch", standalone_mode=False))
     except click.ClickException as error:

@@ -1,16 +1,40 @@
 """What commands print: tables for people, JSON for programs, progress on standard error."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
 
 import click
 
+EXIT_ERROR = 2  # 0 is success or a match, and 1 is no match: a failure must never use either.
+
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask at a terminal.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
+def _plain(value: Any) -> object:
+    return value.isoformat() if isinstance(value, datetime) else vars(value)
+
+
 def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False))
+    click.echo(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False, default=_plain))
+
+
+def report(as_json: bool, value: object, text: str) -> None:
+    if as_json:
+        print_json(value)
+    elif text:
+        click.echo(text)
+
+
+def confirm(consequence: str, yes: bool) -> None:
+    """States what cannot be undone. A person at a terminal is asked, and a script is not."""
+    click.echo(consequence, err=True)
+    if not yes and sys.stdin.isatty():
+        click.confirm("Go on?", abort=True, err=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:

@@ -1,1 +1,104 @@
-"""The SDK."""
+"""Face verification on encrypted templates. No photo or embedding leaves this process in the clear.
+
+    with Client.from_config("deploy/admin") as client:
+        staff = client.create_gallery("staff", threshold=0.33, identify_threshold=0.45)
+        staff.enrol("ada", embedding)
+        if staff.verify("ada", probe):
+            ...
+
+Every failure raises a subclass of `VeilmatchError`, and none reads as a match.
+"""
+
+from veilmatch.aio import AsyncClient, AsyncGallery
+from veilmatch.client import Client
+from veilmatch.gallery import Gallery
+from veilmatch.photos import FaceModel, InvalidPhoto
+from veilmatch.results import (
+    AuditEvent,
+    ClientInfo,
+    Erasure,
+    GalleryInfo,
+    Identification,
+    ImportReport,
+    Rotation,
+    Status,
+    TemplateId,
+    Trace,
+    Verification,
+)
+from veilmatch_core.calibration import Calibration
+from veilmatch_core.errors import (
+    AlreadyExists,
+    ConfigError,
+    DamagedPage,
+    DeadlineExceeded,
+    InvalidArgument,
+    InvalidEmbedding,
+    InvalidFile,
+    LimitExceeded,
+    MalformedCiphertext,
+    MissingExtra,
+    NoMatch,
+    NotFound,
+    Overloaded,
+    PermissionDenied,
+    ProtocolError,
+    RateLimited,
+    StorageError,
+    SubjectLocked,
+    Unauthenticated,
+    Unavailable,
+    UnknownGallery,
+    UnknownSubject,
+    VeilmatchError,
+    WrongDimension,
+    WrongKey,
+    WrongModel,
+)
+
+__all__ = [
+    "AlreadyExists",
+    "AsyncClient",
+    "AsyncGallery",
+    "AuditEvent",
+    "Calibration",
+    "Client",
+    "ClientInfo",
+    "ConfigError",
+    "DamagedPage",
+    "DeadlineExceeded",
+    "Erasure",
+    "FaceModel",
+    "Gallery",
+    "GalleryInfo",
+    "Identification",
+    "ImportReport",
+    "InvalidArgument",
+    "InvalidEmbedding",
+    "InvalidFile",
+    "InvalidPhoto",
+    "LimitExceeded",
+    "MalformedCiphertext",
+    "MissingExtra",
+    "NoMatch",
+    "NotFound",
+    "Overloaded",
+    "PermissionDenied",
+    "ProtocolError",
+    "RateLimited",
+    "Rotation",
+    "Status",
+    "StorageError",
+    "SubjectLocked",
+    "TemplateId",
+    "Trace",
+    "Unauthenticated",
+    "Unavailable",
+    "UnknownGallery",
+    "UnknownSubject",
+    "VeilmatchError",
+    "Verification",
+    "WrongDimension",
+    "WrongKey",
+    "WrongModel",
+]

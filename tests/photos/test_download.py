@@ -14,8 +14,9 @@ DETECTOR = "/opencv/face_detection_yunet/resolve/main/face_detection_yunet_2023m
 # The stand-in's weights are not the real ones, so a test says which hashes to expect instead.
 LOAD = """
 import sys
-from veilmatch.photos import PROFILES, FaceModel, profiles
-for weights, sha256 in zip((PROFILES["auraface"].weights, profiles.YUNET), sys.argv[1:]):
+from veilmatch.photos import PROFILES, FaceModel
+from veilmatch_core import models
+for weights, sha256 in zip((PROFILES["auraface"].weights, models.YUNET), sys.argv[1:]):
     object.__setattr__(weights, "sha256", sha256)
 print(FaceModel.load().pin)
 """

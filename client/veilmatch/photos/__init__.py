@@ -16,8 +16,8 @@ from veilmatch.photos.errors import (
 )
 from veilmatch.photos.folders import embed_folder
 from veilmatch.photos.model import FaceModel
-from veilmatch.photos.profiles import PROFILES, ModelProfile, profile_named, same_model
 from veilmatch.photos.samples import Photo, is_photo
+from veilmatch_core.models import PROFILES, ModelProfile, profile_named, same_model
 
 __all__ = [
     "PROFILES",

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilmatch.photos.extra import require_extra
-from veilmatch.photos.profiles import PROFILES, ModelProfile, profile_named, with_weights
 from veilmatch.photos.samples import Photo
 from veilmatch.photos.weights import FilePath, Sources, checked_sha256
 from veilmatch_core.errors import InvalidArgument, WrongModel
+from veilmatch_core.models import PROFILES, ModelProfile, profile_named, with_weights
 
 if TYPE_CHECKING:
     from veilmatch.photos.detector import Detector

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from veilmatch.photos.detector import Face
 from veilmatch.photos.geometry import Pixels, similarity_map, warp
-from veilmatch.photos.profiles import Preprocessing
 from veilmatch_core.errors import ConfigError
+from veilmatch_core.models import Preprocessing
 
 # Where ArcFace's training data has the five landmarks, as fractions of its 112 pixels.
 _ARCFACE_LANDMARKS = (

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from veilmatch.photos.profiles import YUNET, Weights
 from veilmatch_core.errors import ConfigError, WrongModel
+from veilmatch_core.models import YUNET, Weights
 
 FilePath = str | os.PathLike[str]
 

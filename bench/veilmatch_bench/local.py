@@ -1,0 +1,122 @@
+"""A deployment on this machine, in real processes, started as an operator would start it."""
+
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+from veilmatch import Client
+from veilmatch_core.errors import ConfigError, Unavailable
+
+SERVERS = ("authserver", "dbserver")
+COMMAND = (sys.executable, "-m", "veilmatch_cli")
+_START_SECONDS = 300  # The very first start compiles the kernels.
+
+
+def free_addresses(count: int) -> list[str]:
+    with ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [f"127.0.0.1:{bound.getsockname()[1]}" for bound in sockets]
+
+
+class LocalDeployment:
+    """Servers are named by their folders, which start with `authserver` or `dbserver`.
+
+    They stop when this process ends, however it ends.
+    """
+
+    def __init__(self, folder: Path, *, log_to_files: bool = True) -> None:
+        self.folder, self.admin = folder, folder / "admin"
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._log_to_files = log_to_files
+
+    def init(self, security: int = 128) -> None:
+        database, authentication = free_addresses(2)
+        options = [
+            "--db-address",
+            database,
+            "--auth-address",
+            authentication,
+            "--security",
+            str(security),
+        ]
+        done = subprocess.run(
+            [*COMMAND, "init", self.folder, *options], capture_output=True, text=True
+        )
+        if done.returncode:
+            raise ConfigError(done.stderr.strip().removeprefix("Error: "))
+
+    def log(self, server: str) -> Path:
+        return self.folder / f"{server}.log"
+
+    def launch(
+        self, server: str, options: Sequence[str] = (), env: Mapping[str, str] | None = None
+    ) -> None:
+        party = next(name for name in SERVERS if server.startswith(name))
+        with ExitStack() as stack:
+            log: IO[bytes] | None = (
+                stack.enter_context(self.log(server).open("ab")) if self._log_to_files else None
+            )
+            self.processes[server] = subprocess.Popen(
+                [*COMMAND, "serve", party, self.folder / server, "--stop-with-stdin", *options],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=env,
+                start_new_session=True,
+            )
+
+    def start(self, *servers: str) -> None:
+        """These servers, or both, and waits until the deployment is ready."""
+        for server in servers or SERVERS:
+            self.launch(server)
+        self.wait_until_ready()
+
+    def require_running(self) -> None:
+        for server, process in self.processes.items():
+            if process.poll() is not None:
+                lines = self.log(server).read_text().splitlines() if self._log_to_files else []
+                raise Unavailable(f"the {server} stopped. {' '.join(lines[-1:])}".strip())
+
+    def wait_until_ready(self) -> None:
+        deadline, cause = time.monotonic() + _START_SECONDS, ""
+        with self.client(timeout=5) as client:
+            while time.monotonic() < deadline:
+                self.require_running()
+                try:
+                    if status := client.status():
+                        return
+                    cause = "; ".join(status.problems)
+                except Unavailable as error:
+                    cause = str(error)
+                time.sleep(0.05)
+        raise Unavailable(f"the servers did not become ready: {cause}")
+
+    def client(self, timeout: float | None = None) -> Client:
+        return Client.from_config(self.admin, timeout=timeout)
+
+    def stop(self, *servers: str, kill: bool = False) -> None:
+        """These servers, or all: database servers first, whose last calls still need the others."""
+        for server in servers or sorted(self.processes, reverse=True):
+            with self.processes.pop(server) as process:
+                (process.kill if kill else process.terminate)()
+
+
+@contextmanager
+def temporary_deployment(security: int = 128) -> Iterator[LocalDeployment]:
+    """Running, on free ports, and gone without a trace afterwards."""
+    with tempfile.TemporaryDirectory(prefix="veilmatch-") as folder:
+        deployment = LocalDeployment(Path(folder))
+        try:
+            deployment.init(security)
+            deployment.start()
+            yield deployment
+        finally:
+            deployment.stop()

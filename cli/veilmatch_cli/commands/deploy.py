@@ -1,0 +1,184 @@
+"""init, serve, up and renew."""
+
+import os
+import shutil
+import signal
+import threading
+import time
+from pathlib import Path
+
+import click
+
+from veilmatch_cli.connecting import FOLDER, config_option
+from veilmatch_cli.passphrases import KEY_VARIABLE, key_passphrase, passphrase, passphrase_option
+from veilmatch_core.errors import AlreadyExists, InvalidArgument
+
+_PARTIES = ("authserver", "dbserver", "admin")
+_key_passphrase_option = passphrase_option("--passphrase-file", "the secret key", KEY_VARIABLE)
+_stop_with_stdin = click.option("--stop-with-stdin", is_flag=True, hidden=True)
+
+
+def export_reminder(folder: object) -> str:
+    return (
+        "Losing the secret key loses every enrolment. Keep a copy away from this machine:\n"
+        f"  veilmatch keys export {folder} veilmatch.keys"
+    )
+
+
+@click.command()
+@click.argument("directory", metavar="DIR", type=FOLDER)
+@click.option("--db-address", default="127.0.0.1:7441", show_default=True, metavar="HOST:PORT")
+@click.option("--auth-address", default="127.0.0.1:7442", show_default=True, metavar="HOST:PORT")
+@click.option("--security", type=click.Choice(["128", "256"]), default="128", show_default=True)
+@click.option(
+    "--only", type=click.Choice(_PARTIES), help="Make one party's secrets, on its own host."
+)
+@click.option("--protect-key", is_flag=True, help="Keep the secret key under a passphrase.")
+@_key_passphrase_option
+def init(
+    directory: Path,
+    db_address: str,
+    auth_address: str,
+    security: str,
+    only: str | None,
+    protect_key: bool,
+    passphrase_file: Path | None,
+) -> None:
+    """Write DIR/authserver, DIR/dbserver and DIR/admin.
+
+    Each folder holds only what its party may have, and works when moved to another machine.
+    """
+    from veilmatch.folder import create_admin_folder
+    from veilmatch_authserver import folder as authserver
+    from veilmatch_authserver.keys.files import checked_passphrase
+    from veilmatch_dbserver import folder as dbserver
+    from veilmatch_service.folders import Role, split_address
+
+    if split_address(db_address) == split_address(auth_address):
+        raise InvalidArgument("the two servers need different addresses")
+    parties = [only] if only else _PARTIES
+    for folder in (directory / party for party in parties):
+        if folder.exists() and any(folder.iterdir()):
+            raise AlreadyExists(f"{folder} exists, and nothing in it is overwritten")
+    if "authserver" in parties:
+        secret = None
+        if protect_key or passphrase_file:
+            secret = checked_passphrase(
+                passphrase(passphrase_file, KEY_VARIABLE, "New passphrase", new=True)
+            )
+        authserver.create_folder(directory / "authserver", auth_address, int(security), secret)
+    if "dbserver" in parties:
+        dbserver.create_folder(directory / "dbserver", db_address, auth_address)
+    if "admin" in parties:
+        create_admin_folder(directory / "admin", db_address)
+    click.echo(f"Wrote {', '.join(str(directory / party) for party in parties)}")
+    trusted_by = {
+        "authserver": ("dbserver", "admin"),
+        "dbserver": ("authserver", "admin"),
+        "admin": ("dbserver",),
+    }
+    for party in parties:
+        authority = directory / party / Role(party).authority
+        if only:
+            click.echo(f"Copy the public file {authority} into: {', '.join(trusted_by[party])}")
+            continue
+        for other in trusted_by[party]:
+            shutil.copy(authority, directory / other)
+    if "authserver" in parties:
+        click.echo(export_reminder(directory / "authserver"))
+
+
+def _stop_at_end_of_stdin() -> None:
+    def wait() -> None:
+        while os.read(0, 4096):
+            pass
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+@click.group()
+def serve() -> None:
+    """Run one server, until SIGTERM."""
+
+
+@serve.command("authserver")
+@click.argument("folder", type=FOLDER)
+@_key_passphrase_option
+@_stop_with_stdin
+def serve_authserver(folder: Path, passphrase_file: Path | None, stop_with_stdin: bool) -> None:
+    """The authentication server, alone with the secret key."""
+    from veilmatch_authserver import server
+
+    if stop_with_stdin:
+        _stop_at_end_of_stdin()
+    server.serve(folder, key_passphrase(folder, passphrase_file))
+
+
+@serve.command("dbserver")
+@click.argument("folder", type=FOLDER)
+@click.option("--ray", metavar="ADDRESS|local", help="Spread the search index over a Ray cluster.")
+@_stop_with_stdin
+def serve_dbserver(folder: Path, ray: str | None, stop_with_stdin: bool) -> None:
+    """The database server, which stores and compares ciphertexts."""
+    from veilmatch_dbserver import server
+
+    if stop_with_stdin:
+        _stop_at_end_of_stdin()
+    server.serve(folder, ray)
+
+
+@click.command()
+@click.argument("directory", metavar="DIR", type=FOLDER)
+@_key_passphrase_option
+@click.pass_context
+def up(context: click.Context, directory: Path, passphrase_file: Path | None) -> None:
+    """Run init if needed, then both servers, until Ctrl-C.
+
+    On one machine the servers cannot keep secrets from each other: use it for trials.
+    """
+    from veilmatch_bench.local import LocalDeployment
+
+    if not any((directory / party).exists() for party in _PARTIES):
+        context.invoke(init, directory=directory, passphrase_file=passphrase_file)
+    secret = key_passphrase(directory / "authserver", passphrase_file)
+    deployment = LocalDeployment(directory, log_to_files=False)
+    environment = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
+    try:
+        deployment.launch(
+            "authserver", env=environment | ({KEY_VARIABLE: secret} if secret else {})
+        )
+        deployment.launch("dbserver", env=environment)
+        deployment.wait_until_ready()
+        click.echo(
+            f"Ready. In another shell: export VEILMATCH_CONFIG={deployment.admin.absolute()}"
+        )
+        while True:
+            time.sleep(0.2)
+            deployment.require_running()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        deployment.stop()
+
+
+@click.command()
+@click.argument("folder", type=FOLDER)
+@config_option(required=False)
+def renew(folder: Path, config: Path | None) -> None:
+    """Renew the certificate in FOLDER for two years.
+
+    A server and the first administrator renew their own; restart a server afterwards. For another
+    client, pass --config DIR/admin: FOLDER then needs only that client's public tls.pem.
+    """
+    from veilmatch_service import certificates, folders
+
+    own = (folder / folders.AUTHORITY_KEY).exists()
+    if not own and config is None:
+        raise InvalidArgument(f"{folder} holds no authority; pass --config DIR/admin")
+    role = certificates.identity_of(folder).role
+    certificates.Authority.load(folder if own or config is None else config, role).renew(folder)
+    click.echo(f"Renewed {folder / folders.CERTIFICATE}")
+
+
+COMMANDS = [init, serve, up, renew]

@@ -1,0 +1,156 @@
+"""enrol, import, verify, identify, subjects, erase and unlock."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from veilmatch_cli.connecting import FILE, with_client
+from veilmatch_cli.inputs import ModelChoice, face_model_options, load_labelled
+from veilmatch_cli.output import progress_bar, report
+
+if TYPE_CHECKING:
+    from veilmatch import Client
+
+EXIT_NO_MATCH = 1
+
+
+@click.command()
+@click.argument("gallery")
+@click.argument("subject")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
+@face_model_options
+@with_client
+def enrol(
+    client: "Client",
+    gallery: str,
+    subject: str,
+    files: tuple[Path, ...],
+    model_choice: ModelChoice,
+    as_json: bool,
+) -> None:
+    """Enrol photos or embeddings of one subject.
+
+    Every file is checked before any is sent.
+    """
+    from veilmatch_core.errors import InvalidArgument
+
+    chosen, faces = client.gallery(gallery), []
+    for file in files:
+        try:
+            faces += chosen.checked(file)
+        except InvalidArgument as error:
+            raise type(error)(error if str(file) in str(error) else f"{file}: {error}") from None
+    ids = [chosen.enrol(subject, face) for face in faces]
+    report(as_json, {"gallery": gallery, "subject": subject, "templates": ids}, "\n".join(ids))
+
+
+@click.command("import")
+@click.argument("gallery")
+@click.argument("source", metavar="FILE_OR_FOLDER", type=click.Path(path_type=Path))
+@face_model_options
+@with_client
+def import_labelled(
+    client: "Client", gallery: str, source: Path, model_choice: ModelChoice, as_json: bool
+) -> None:
+    """Enrol a labelled file, or a folder with one subfolder of photos for each subject.
+
+    After an interruption, run it again: it adds no duplicates.
+    """
+    from dataclasses import replace
+
+    chosen = client.gallery(gallery)
+    labelled = load_labelled(
+        source, replace(model_choice, model=model_choice.model or chosen.info().model)
+    )
+    with progress_bar("Importing") as progress:
+        done = chosen.enrol_many(
+            labelled.subjects, labelled.embeddings, model=labelled.model, progress=progress
+        )
+    text = f"Enrolled {done.enrolled:,} templates; {done.skipped:,} were there already"
+    report(as_json, {"enrolled": done.enrolled, "skipped": done.skipped}, text)
+
+
+@click.command()
+@click.argument("gallery")
+@click.argument("subject")
+@click.argument("file", type=FILE)
+@face_model_options
+@with_client
+def verify(
+    client: "Client",
+    gallery: str,
+    subject: str,
+    file: Path,
+    model_choice: ModelChoice,
+    as_json: bool,
+) -> int:
+    """Verify a photo or an embedding. Exit 0: match, 1: no match, 2: error."""
+    match = client.gallery(gallery).verify(subject, file).match
+    report(as_json, {"match": match}, "match" if match else "no match")
+    return 0 if match else EXIT_NO_MATCH
+
+
+@click.command()
+@click.argument("gallery")
+@click.argument("file", type=FILE)
+@click.option(
+    "--top", default=5, show_default=True, metavar="K", help="At most this many subjects."
+)
+@face_model_options
+@with_client
+def identify(
+    client: "Client", gallery: str, file: Path, top: int, model_choice: ModelChoice, as_json: bool
+) -> int:
+    """Print the subjects that match, best first. Exit 0: some, 1: nobody, 2: error."""
+    found = client.gallery(gallery).identify(file, top)
+    report(as_json, {"subjects": found}, "\n".join(found))
+    if not (found or as_json):
+        click.echo("Nobody matches.", err=True)
+    return 0 if found else EXIT_NO_MATCH
+
+
+@click.command()
+@click.argument("gallery")
+@click.argument("subject", required=False)
+@with_client
+def subjects(client: "Client", gallery: str, subject: str | None, as_json: bool) -> None:
+    """List a gallery's subjects, or the ids of one subject's templates."""
+    chosen = client.gallery(gallery)
+    key, ids = (
+        ("subjects", chosen.subjects())
+        if subject is None
+        else ("templates", chosen.templates(subject))
+    )
+    report(as_json, {key: ids}, "\n".join(ids))
+
+
+@click.command()
+@click.argument("gallery")
+@click.argument("subject")
+@click.option("--template", metavar="ID", help="Erase only this template of the subject's.")
+@with_client
+def erase(
+    client: "Client", gallery: str, subject: str, template: str | None, as_json: bool
+) -> None:
+    """Erase a subject. No backup brings them back."""
+    done = client.gallery(gallery).erase(subject, template)
+    later = (
+        ""
+        if done.purged
+        else ". They match no more; the server removes their ciphertexts when it can"
+    )
+    report(as_json, done, f"Templates erased: {done.templates}{later}")
+
+
+@click.command()
+@click.argument("gallery")
+@click.argument("subject")
+@with_client
+def unlock(client: "Client", gallery: str, subject: str, as_json: bool) -> None:
+    """Forget a subject's failed verifications."""
+    client.gallery(gallery).unlock(subject)
+    report(as_json, {"unlocked": subject}, f"Unlocked {subject!r}")
+
+
+COMMANDS = [enrol, import_labelled, verify, identify, subjects, erase, unlock]

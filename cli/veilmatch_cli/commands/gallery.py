@@ -1,0 +1,141 @@
+"""gallery create, list, show, update and delete."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from veilmatch_cli.connecting import FILE, with_client
+from veilmatch_cli.inputs import ModelChoice, face_model_options
+from veilmatch_cli.output import confirm, print_json, print_table, report, yes_option
+
+if TYPE_CHECKING:
+    from veilmatch import Client, GalleryInfo
+
+SCHEME = click.Choice(["ckks", "bfv", "ntru"], case_sensitive=False)
+
+
+def _setting_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for add in reversed(
+        [
+            click.option("--calibration", type=FILE, help="A file from `veilmatch calibrate`."),
+            click.option(
+                "--fmr", type=float, help="With a calibration: the false match rate. [1e-4]"
+            ),
+            click.option(
+                "--fpir", type=float, help="With one: a stranger's chance of a hit. [1e-3]"
+            ),
+            click.option("--threshold", type=float, help="A cosine similarity, for verification."),
+            click.option(
+                "--identify-threshold", type=float, help="A cosine similarity, for searches."
+            ),
+            click.option(
+                "--hide-scores/--no-hide-scores",
+                default=None,
+                help="Whether the authentication server is kept from reading scores. [hidden]",
+            ),
+            click.option(
+                "--max-failures",
+                type=click.IntRange(0),
+                help="Failures in a row that start the delay; 0 for no attempt limits. [5]",
+            ),
+            click.option("--retry-delay", type=float, help="That delay, in seconds. [30]"),
+            click.option(
+                "--lock-after", type=int, help="Failures in a row that disable a subject. [50]"
+            ),
+        ]
+    ):
+        add(command)
+    return command
+
+
+def _given(settings: dict[str, Any]) -> Any:
+    given = {name: value for name, value in settings.items() if value is not None}
+    return given | {"max_failures": None} if given.get("max_failures") == 0 else given
+
+
+def _show(info: "GalleryInfo", as_json: bool) -> None:
+    if as_json:
+        print_json(info)
+    else:
+        print_table(
+            ["Setting", "Value"], ((k, "-" if v is None else v) for k, v in vars(info).items())
+        )
+
+
+@click.group()
+def gallery() -> None:
+    """Create, inspect, change and delete galleries."""
+
+
+@gallery.command()
+@click.argument("name")
+@click.option("--scheme", type=SCHEME, default="ckks", show_default=True)
+@click.option("--dim", type=int, help="Values in an embedding. [the model's, or 512]")
+@face_model_options
+@_setting_options
+@with_client
+def create(
+    client: "Client",
+    name: str,
+    scheme: str,
+    dim: int | None,
+    model_choice: ModelChoice,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Create a gallery. It needs --calibration, --threshold, or a --model that has thresholds."""
+    model = model_choice.load() if model_choice.recogniser else model_choice.model
+    _show(client.create_gallery(name, scheme, dim, model=model, **_given(settings)).info(), as_json)
+
+
+@gallery.command("list")
+@with_client
+def list_galleries(client: "Client", as_json: bool) -> None:
+    """List the galleries on which this client has a role."""
+    galleries = client.galleries()
+    if as_json:
+        print_json(galleries)
+    else:
+        rows = (
+            (g.name, g.scheme, g.dim, "hidden" if g.hide_scores else "visible", g.model or "-")
+            for g in galleries
+        )
+        print_table(["Gallery", "Scheme", "Values", "Scores", "Model"], rows)
+
+
+@gallery.command()
+@click.argument("name")
+@with_client
+def show(client: "Client", name: str, as_json: bool) -> None:
+    """Show a gallery's settings and size."""
+    _show(client.gallery(name).info(), as_json)
+
+
+@gallery.command()
+@click.argument("name")
+@_setting_options
+@with_client
+def update(client: "Client", name: str, as_json: bool, **settings: Any) -> None:
+    """Change thresholds and limits. Nobody enrols again."""
+    if not (changes := _given(settings)):
+        raise click.UsageError("give at least one setting to change")
+    (chosen := client.gallery(name)).update(**changes)
+    _show(chosen.info(), as_json)
+
+
+@gallery.command()
+@click.argument("name")
+@yes_option
+@with_client
+def delete(client: "Client", name: str, yes: bool, as_json: bool) -> None:
+    """Erase a gallery with all its subjects. No backup brings it back."""
+    confirm(
+        f"This erases gallery {name!r} and its {client.gallery(name).info().subjects} subjects.",
+        yes,
+    )
+    client.delete_gallery(name)
+    report(as_json, {"deleted": name}, f"Deleted gallery {name!r}")
+
+
+COMMANDS = [gallery]

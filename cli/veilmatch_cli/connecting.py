@@ -1,0 +1,45 @@
+"""The options of every command that calls the database server."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from veilmatch_cli.inputs import ModelChoice
+from veilmatch_cli.output import json_option
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def config_option(required: bool = True) -> Callable[..., Any]:
+    return click.option(
+        "--config",
+        type=click.Path(path_type=Path),
+        envvar="VEILMATCH_CONFIG",
+        show_envvar=True,
+        required=required,
+        metavar="DIR",
+        help="A client's folder, such as DIR/admin.",
+    )
+
+
+def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --config and --json, and passes a connected client first.
+
+    If the command has the face model's options and one is given, the client embeds photos with it.
+    """
+
+    @functools.wraps(command)
+    def connected(config: Path, **arguments: Any) -> Any:
+        from veilmatch import Client
+
+        choice = arguments.get("model_choice", ModelChoice())
+        with Client.from_config(
+            config, face_model=choice.load if choice != ModelChoice() else None
+        ) as client:
+            return command(client, **arguments)
+
+    return config_option()(json_option(connected))  # type: ignore[no-any-return]

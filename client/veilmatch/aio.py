@@ -1,0 +1,94 @@
+"""The same calls for asyncio.
+
+Each runs the synchronous one on a thread, so the loop never waits.
+"""
+
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from veilmatch.client import Client, FilePath
+from veilmatch.encoder import ModelSource
+from veilmatch.gallery import Gallery
+
+P = ParamSpec("P")
+T = TypeVar("T")
+S = TypeVar("S")
+
+_THREADS = ThreadPoolExecutor(32, "veilmatch")  # Calls mostly wait, so more than there are cores.
+
+
+class _Wrapper(Generic[S]):
+    def __init__(self, synchronous: S) -> None:
+        self._synchronous = synchronous
+
+
+def _awaitable(
+    method: Callable[Concatenate[S, P], T],
+) -> Callable[Concatenate[_Wrapper[S], P], Coroutine[Any, Any, T]]:
+    @functools.wraps(method)
+    async def call(self: _Wrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        bound = functools.partial(method, self._synchronous, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(_THREADS, bound)
+
+    return call
+
+
+class AsyncGallery(_Wrapper[Gallery]):
+    def __init__(self, gallery: Gallery) -> None:
+        super().__init__(gallery)
+        self.name, self.scheme, self.dim = gallery.name, gallery.scheme, gallery.dim
+
+    checked = _awaitable(Gallery.checked)
+    enrol = _awaitable(Gallery.enrol)
+    enrol_many = _awaitable(Gallery.enrol_many)
+    verify = _awaitable(Gallery.verify)
+    require_match = _awaitable(Gallery.require_match)
+    identify = _awaitable(Gallery.identify)
+    subjects = _awaitable(Gallery.subjects)
+    templates = _awaitable(Gallery.templates)
+    erase = _awaitable(Gallery.erase)
+    unlock = _awaitable(Gallery.unlock)
+    update = _awaitable(Gallery.update)
+    info = _awaitable(Gallery.info)
+
+
+def _opening(
+    method: Callable[Concatenate[Client, P], Gallery],
+) -> Callable[Concatenate[Client, P], AsyncGallery]:
+    @functools.wraps(method)
+    def call(client: Client, /, *args: P.args, **kwargs: P.kwargs) -> AsyncGallery:
+        return AsyncGallery(method(client, *args, **kwargs))
+
+    return call
+
+
+class AsyncClient(_Wrapper[Client]):
+    @classmethod
+    def from_config(
+        cls, folder: FilePath, *, timeout: float | None = None, face_model: ModelSource = None
+    ) -> Self:
+        return cls(Client.from_config(folder, timeout=timeout, face_model=face_model))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    close = _awaitable(Client.close)
+    create_gallery = _awaitable(_opening(Client.create_gallery))
+    gallery = _awaitable(_opening(Client.gallery))
+    galleries = _awaitable(Client.galleries)
+    delete_gallery = _awaitable(Client.delete_gallery)
+    status = _awaitable(Client.status)
+    public_key = _awaitable(Client.public_key)
+    rotate_key = _awaitable(Client.rotate_key)
+    backup = _awaitable(Client.backup)
+    audit = _awaitable(Client.audit)
+    add_client = _awaitable(Client.add_client)
+    clients = _awaitable(Client.clients)
+    revoke_client = _awaitable(Client.revoke_client)
+    resume_client = _awaitable(Client.resume_client)

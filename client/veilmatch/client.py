@@ -1,0 +1,273 @@
+"""The client: galleries, and the administration of a deployment."""
+
+import dataclasses
+import os
+import shutil
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self, Unpack
+
+from google.protobuf.empty_pb2 import Empty
+
+from veilmatch import settings
+from veilmatch.bulk import Progress
+from veilmatch.connection import Connection
+from veilmatch.encoder import ModelSource
+from veilmatch.folder import ClientSettings, create_client_folder
+from veilmatch.gallery import Gallery, Subject
+from veilmatch.photos import FaceModel
+from veilmatch.results import (
+    AuditEvent,
+    ClientInfo,
+    ExportedKey,
+    GalleryInfo,
+    Rotation,
+    ShardInfo,
+    Status,
+)
+from veilmatch.settings import GallerySettings
+from veilmatch_core import sealio
+from veilmatch_core.errors import AlreadyExists, ProtocolError, StorageError, VeilmatchError
+from veilmatch_core.models import profile_named
+from veilmatch_core.names import checked_name
+from veilmatch_proto.v1 import database_pb2 as pb
+from veilmatch_proto.v1.database_pb2_grpc import DatabaseStub
+from veilmatch_service import certificates, folders
+
+FilePath = str | os.PathLike[str]
+
+DEFAULT_DIM = 512
+
+
+class Client:
+    """Threads may share one. It connects at the first call, and again after a server restarts."""
+
+    def __init__(self, connection: Connection, face_model: ModelSource = None) -> None:
+        self._connection, self._face_model = connection, face_model
+
+    @classmethod
+    def from_config(
+        cls, folder: FilePath, *, timeout: float | None = None, face_model: ModelSource = None
+    ) -> Self:
+        """Takes a folder that `veilmatch init` or `veilmatch clients add` wrote.
+
+        `timeout` overrides both of the folder's. Photos are embedded by `face_model`, or else by
+        the model that each gallery is pinned to.
+        """
+        path = Path(folder).expanduser().absolute()
+        path = path.parent if path.name == folders.CONFIG else path
+        config = ClientSettings.read(path)
+        if timeout is not None:
+            config = dataclasses.replace(config, timeout=timeout, long_timeout=timeout)
+        return cls(Connection(path, config), face_model)
+
+    def close(self) -> None:
+        self._connection.link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def create_gallery(
+        self,
+        name: str,
+        scheme: str = "ckks",
+        dim: int | None = None,
+        *,
+        model: str | FaceModel | None = None,
+        **options: Unpack[GallerySettings],
+    ) -> Gallery:
+        """It needs a `calibration`, a `model` whose profile carries thresholds, or a `threshold`.
+
+        The dimension and the model default to the calibration's. Without either, `dim` is 512.
+        """
+        calibration = options["calibration"] = settings.calibration_in(options)
+        pin = (
+            model.pin
+            if isinstance(model, FaceModel)
+            else model or (calibration.model if calibration else None)
+        )
+        profile = profile_named(pin := checked_name(pin, "model name")) if pin else None
+        if profile and not calibration:
+            if options.get("threshold") is None:
+                options["threshold"] = profile.threshold
+            if options.get("identify_threshold") is None:
+                options["identify_threshold"] = profile.identify_threshold
+        source = calibration or profile
+        request = pb.CreateGalleryRequest(
+            name=checked_name(name, "gallery name"),
+            scheme=checked_name(scheme, "scheme").lower(),
+            dim=settings.whole_number(
+                "dim", (source.dim if source else DEFAULT_DIM) if dim is None else dim
+            ),
+            model=profile.pin if profile else pin,
+            settings=settings.to_message(options),
+        )
+        described = self._connection.call(lambda stub: stub.CreateGallery, request)
+        return Gallery(self._connection, described, self._face_model)
+
+    def gallery(self, name: str) -> Gallery:
+        """An existing one."""
+        request = pb.GetGalleryRequest(
+            gallery=pb.GalleryRef(name=checked_name(name, "gallery name"))
+        )
+        described = self._connection.call(lambda stub: stub.GetGallery, request)
+        return Gallery(self._connection, described, self._face_model)
+
+    def galleries(self) -> list[GalleryInfo]:
+        """Those on which this client has a role."""
+        reply = self._connection.call(lambda stub: stub.ListGalleries, Empty())
+        return list(map(settings.info_from, reply.galleries))
+
+    def delete_gallery(self, name: str) -> None:
+        """Erases it with all its subjects."""
+        ref = pb.GalleryRef(name=checked_name(name, "gallery name"))
+        self._connection.call(lambda stub: stub.DeleteGallery, ref, long=True)
+
+    def status(self) -> Status:
+        """Raises Unavailable if the database server itself cannot be reached."""
+        reply = self._connection.call(lambda stub: stub.GetStatus, Empty())
+        shards = [ShardInfo(s.name, s.ready, s.templates, s.bytes) for s in reply.shards]
+        messages = (list(reply.problems), list(reply.warnings))
+        return Status(
+            not reply.problems,
+            *messages,
+            reply.version,
+            reply.key_id,
+            reply.security,
+            reply.rotating,
+            shards,
+        )
+
+    def public_key(self) -> ExportedKey:
+        """The current public key, checked against the authentication server's signature."""
+        key = self._connection.encryptor(fetch=True).public_key
+        frame = sealio.public_key_frame(sealio.context(key.parameters), key.rlwe)
+        return ExportedKey(key.id, key.parameters.security, frame)
+
+    def rotate_key(self, progress: Progress | None = None) -> Rotation:
+        """Returns when the old key is destroyed, and with it every earlier backup is useless.
+
+        Calls go on meanwhile. If it breaks off, call it again. `progress` gets pages (done, total).
+        """
+
+        def follow(stub: DatabaseStub) -> Rotation:
+            step = pb.RotationProgress()
+            for step in stub.RotateKey(Empty()):
+                if progress:
+                    progress(step.pages if step.finished else step.pages_done, step.pages)
+            if not step.finished:
+                raise ProtocolError("the rotation broke off; run it again")
+            return Rotation(step.old_key_id, step.new_key_id)
+
+        return self._connection.link.call(follow)
+
+    def backup(self, path: FilePath) -> int:
+        """Writes a consistent backup while the server runs, and returns its size in bytes."""
+        if Path(path).exists():
+            raise AlreadyExists(f"{path} exists, and is not overwritten")
+
+        def save(stub: DatabaseStub) -> None:
+            folders.write_private(Path(path), (piece.data for piece in stub.Backup(Empty())))
+
+        try:
+            self._connection.link.call(save)
+        except OSError as error:
+            raise StorageError(f"cannot write {path}: {error.strerror}") from None
+        return Path(path).stat().st_size
+
+    def audit(
+        self,
+        *,
+        gallery: str | None = None,
+        subject: Subject | None = None,
+        client: str | None = None,
+        action: str | None = None,
+        limit: int = 100,
+    ) -> list[AuditEvent]:
+        """The newest events that fit the filters, newest first."""
+        given = {"gallery": gallery, "subject": subject, "client": client, "action": action}
+        filters = {
+            name: checked_name(value, name) for name, value in given.items() if value is not None
+        }
+        request = pb.AuditFilter(limit=settings.whole_number("limit", limit), **filters)
+        return [
+            AuditEvent(
+                datetime.fromtimestamp(e.time_ns / 1e9, UTC),
+                e.client,
+                e.action,
+                e.gallery,
+                e.subject,
+                e.outcome,
+            )
+            for part in self._connection.collect(lambda stub: stub.ReadAudit, request)
+            for e in part.events
+        ]
+
+    def add_client(
+        self,
+        name: str,
+        folder: FilePath,
+        roles: Iterable[str | tuple[str, str | None]],
+        *,
+        calls_per_second: float | None = 500,
+        misses_per_hour: float | None = 1000,
+    ) -> ClientInfo:
+        """Registers a client and writes its folder. This one's must hold the clients' authority.
+
+        A role is "administer", "enrol", "verify" or "identify": alone for every gallery, or as
+        (role, gallery). `misses_per_hour` limits searches that find nobody. None lifts a limit.
+        """
+        pairs = [
+            (role, None) if isinstance(role, str) else role
+            for role in ([roles] if isinstance(roles, str) else roles)
+        ]
+        request = pb.ClientRecord(
+            name=checked_name(name, "client name"),
+            grants=[
+                pb.Grant(role=role, gallery=None if g is None else checked_name(g, "gallery name"))
+                for role, g in pairs
+            ],
+            calls_per_second=calls_per_second or 0,
+            misses_per_hour=misses_per_hour or 0,
+        )
+        create_client_folder(
+            path := Path(folder), self._connection.folder, self._connection.settings.dbserver
+        )
+        identity = certificates.identity_of(path)
+        request.id, request.certificate_expires = identity.id, identity.expires
+        try:
+            return _client_info(self._connection.call(lambda stub: stub.AddClient, request))
+        except VeilmatchError:
+            shutil.rmtree(path)
+            raise
+
+    def clients(self) -> list[ClientInfo]:
+        return list(
+            map(_client_info, self._connection.call(lambda stub: stub.ListClients, Empty()).clients)
+        )
+
+    def revoke_client(self, name: str) -> None:
+        """For good, and from its very next call, even on an open connection."""
+        request = pb.ClientName(name=checked_name(name, "client name"))
+        self._connection.call(lambda stub: stub.RevokeClient, request)
+
+    def resume_client(self, name: str) -> None:
+        """Lifts a suspension."""
+        request = pb.ClientName(name=checked_name(name, "client name"))
+        self._connection.call(lambda stub: stub.ResumeClient, request)
+
+
+def _client_info(record: pb.ClientRecord) -> ClientInfo:
+    grants = [(grant.role, grant.gallery or None) for grant in record.grants]
+    limits = (record.calls_per_second or None, record.misses_per_hour or None)
+    return ClientInfo(
+        record.name,
+        record.state,
+        grants,
+        *limits,
+        datetime.fromtimestamp(record.certificate_expires, UTC),
+    )

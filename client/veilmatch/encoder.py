@@ -1,0 +1,52 @@
+"""From a face to the templates of one gallery, and from those to requests."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from veilmatch.photos import FaceModel
+from veilmatch.samples import Embeddings, Face, embeddings_of, require_one
+from veilmatch_core.calibration import Calibration
+from veilmatch_core.encryption import Encryptor
+from veilmatch_core.parameters import parameters_for
+from veilmatch_core.schemes import scheme_for
+from veilmatch_core.templates import Integers, TemplateKind
+from veilmatch_proto.v1 import database_pb2 as pb
+
+ModelSource = FaceModel | Callable[[], FaceModel] | None  # A function is called at the first photo.
+
+
+class Encoder:
+    def __init__(self, gallery: pb.Gallery, face_model: ModelSource) -> None:
+        self.ref = pb.GalleryRef(name=gallery.name, id=gallery.id)
+        self.scheme = scheme_for(gallery.scheme, parameters_for(gallery.security), gallery.dim)
+        self._pin, self._face_model = gallery.model or None, face_model
+        ranked, calibration = (
+            self.scheme.kind is not TemplateKind.FLOAT,
+            gallery.settings.calibration,
+        )
+        self._standardisation = (
+            Calibration.from_json(calibration).standardisation if ranked and calibration else None
+        )
+
+    def face_model(self) -> FaceModel:
+        if callable(self._face_model):
+            self._face_model = self._face_model()
+        return self._face_model or FaceModel.for_pin(self._pin)
+
+    def embeddings(self, face: Face) -> Embeddings:
+        return embeddings_of(face, self.scheme.dim, self.face_model)
+
+    def templates(self, rows: NDArray[Any], first_row: int | None = None) -> Integers:
+        return self.scheme.templates(rows, self._standardisation, first_row)
+
+    def sample(self, encryptor: Encryptor, template: Integers, model: str | None) -> pb.Sample:
+        ciphertext = self.scheme.encrypt(encryptor, template)
+        return pb.Sample(key_id=encryptor.public_key.id, ciphertext=ciphertext, model=model)
+
+    def single(self, face: Face) -> Callable[[Encryptor], pb.Sample]:
+        """Checks one face now, and encrypts it under whichever key is current when it is sent."""
+        rows, model = require_one(self.embeddings(face))
+        template = self.templates(rows)
+        return lambda encryptor: self.sample(encryptor, template, model)

@@ -1,0 +1,146 @@
+"""A gallery: enrol, verify, identify and erase."""
+
+import secrets
+from collections.abc import Iterable
+from typing import Unpack
+
+from veilmatch import bulk, settings
+from veilmatch.connection import Connection
+from veilmatch.encoder import Encoder, ModelSource
+from veilmatch.results import (
+    Erasure,
+    GalleryInfo,
+    Identification,
+    ImportReport,
+    TemplateId,
+    Verification,
+)
+from veilmatch.samples import Embeddings, Face
+from veilmatch.settings import GallerySettings
+from veilmatch_core.errors import InvalidArgument, NoMatch
+from veilmatch_core.names import checked_name
+from veilmatch_proto.v1 import database_pb2 as pb
+
+Subject = str | int
+
+
+class Gallery:
+    """From `Client.gallery` or `Client.create_gallery`. Threads may share one.
+
+    A face is an embedding (array, list, tensor or file) or a photo (path, bytes or pixels).
+    """
+
+    def __init__(
+        self, connection: Connection, described: pb.Gallery, face_model: ModelSource
+    ) -> None:
+        self.name, self.scheme, self.dim = described.name, described.scheme, described.dim
+        self._connection, self._encoder = connection, Encoder(described, face_model)
+        self._ref = self._encoder.ref
+
+    def __repr__(self) -> str:
+        return f"<Gallery {self.name!r}: {self.scheme}, {self.dim} values>"
+
+    def checked(self, face: Face) -> list[Embeddings]:
+        """Reads a file or embeds a photo, and checks it, with no call. Each item is one face."""
+        rows, model = self._encoder.embeddings(face)
+        self._encoder.templates(rows)
+        return [Embeddings(row[None], model) for row in rows]
+
+    def enrol(self, subject: Subject, face: Face, *, template_id: str | None = None) -> TemplateId:
+        """Adds a template, and returns its id once it is on disk. Again: a further template.
+
+        To repeat an enrolment that timed out and have it stored once, pass the same `template_id`,
+        32 random hex digits, both times.
+        """
+        name, sample = checked_name(subject), self._encoder.single(face)
+        chosen = secrets.token_hex(16) if template_id is None else _text(template_id)
+        reply, trace = self._connection.send(
+            lambda stub: stub.Enrol,
+            lambda key: pb.EnrolRequest(
+                gallery=self._ref, subject=name, template=sample(key), template_id=chosen
+            ),
+        )
+        return TemplateId(reply.template_id).with_trace(trace)
+
+    def enrol_many(
+        self,
+        subjects: Iterable[Subject],
+        embeddings: Iterable[Face],
+        *,
+        model: str | None = None,
+        progress: bulk.Progress | None = None,
+    ) -> ImportReport:
+        """The administrator's bulk path. Run again from the same folder, it adds no duplicates.
+
+        `model` is the pin of the model that made the embeddings. `progress` gets (done, total).
+        """
+        return bulk.enrol_many(
+            self._connection, self._encoder, subjects, embeddings, model, progress
+        )
+
+    def verify(self, subject: Subject, probe: Face) -> Verification:
+        """Whether the probe matches any of the subject's templates."""
+        name, sample = checked_name(subject), self._encoder.single(probe)
+        reply, trace = self._connection.send(
+            lambda stub: stub.Verify,
+            lambda key: pb.VerifyRequest(gallery=self._ref, subject=name, probe=sample(key)),
+        )
+        return Verification(reply.match, trace)
+
+    def require_match(self, subject: Subject, probe: Face) -> None:
+        """As `verify`, but raises NoMatch, so that a forgotten `if` admits nobody."""
+        if not self.verify(subject, probe):
+            raise NoMatch(f"the probe does not match subject {subject!r}")
+
+    def identify(self, probe: Face, top: int = 5) -> Identification:
+        """At most `top` subject ids above the search's threshold, best first, each once."""
+        count, sample = settings.whole_number("top", top), self._encoder.single(probe)
+        reply, trace = self._connection.send(
+            lambda stub: stub.Identify,
+            lambda key: pb.IdentifyRequest(gallery=self._ref, probe=sample(key), top=count),
+            long=True,
+        )
+        return Identification(reply.subjects, trace)
+
+    def subjects(self) -> list[str]:
+        """All subject ids, sorted."""
+        parts = self._connection.collect(lambda stub: stub.ListSubjects, self._ref)
+        return sorted(subject for part in parts for subject in part.subjects)
+
+    def templates(self, subject: Subject) -> list[str]:
+        """The ids of the subject's templates, oldest first."""
+        request = pb.SubjectRef(gallery=self._ref, subject=checked_name(subject))
+        return list(self._connection.call(lambda stub: stub.ListTemplates, request).ids)
+
+    def erase(self, subject: Subject, template: str | None = None) -> Erasure:
+        """Erases the subject, or the one template of theirs with this id.
+
+        It stops matching at once.
+        """
+        template_id = None if template is None else _text(template)
+        request = pb.EraseRequest(
+            gallery=self._ref, subject=checked_name(subject), template_id=template_id
+        )
+        reply = self._connection.call(lambda stub: stub.Erase, request, long=True)
+        return Erasure(reply.templates, reply.purged)
+
+    def unlock(self, subject: Subject) -> None:
+        """Forgets the subject's failed verifications."""
+        request = pb.SubjectRef(gallery=self._ref, subject=checked_name(subject))
+        self._connection.call(lambda stub: stub.Unlock, request)
+
+    def update(self, **changes: Unpack[GallerySettings]) -> GalleryInfo:
+        """Changes thresholds and limits. Nobody enrols again."""
+        request = pb.UpdateGalleryRequest(gallery=self._ref, settings=settings.to_message(changes))
+        return settings.info_from(self._connection.call(lambda stub: stub.UpdateGallery, request))
+
+    def info(self) -> GalleryInfo:
+        """Settings and size, as they are now."""
+        request = pb.GetGalleryRequest(gallery=self._ref, count=True)
+        return settings.info_from(self._connection.call(lambda stub: stub.GetGallery, request))
+
+
+def _text(template_id: object) -> str:
+    if not isinstance(template_id, str) or not template_id.isascii():
+        raise InvalidArgument("a template id is 32 hex digits")
+    return template_id

@@ -1,0 +1,146 @@
+"""What the SDK's calls return."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Self
+
+from veilmatch_core.errors import VeilmatchError
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What each party spent on a call, and how many bytes of ciphertext it received."""
+
+    client_seconds: float  # Checking and encrypting, without embedding a photo.
+    network_seconds: float  # Between the client and the database server.
+    database_seconds: float
+    authentication_seconds: float  # With the network between the two servers.
+    bytes_to_database: int
+    bytes_to_authentication: int
+    bytes_from_authentication: int
+    rounds: int  # Between the two servers.
+
+
+@dataclass(frozen=True)
+class Verification:
+    """Truthy only on a match."""
+
+    match: bool
+    trace: Trace = field(repr=False, compare=False)
+
+    def __bool__(self) -> bool:
+        return self.match
+
+
+class Identification(list[str]):
+    """Subject ids above the threshold, best first, each once."""
+
+    def __init__(self, subjects: Iterable[str], trace: Trace) -> None:
+        super().__init__(subjects)
+        self.trace = trace
+
+
+class TemplateId(str):
+    """The id of a template that was just enrolled."""
+
+    trace: Trace
+
+    def with_trace(self, trace: Trace) -> Self:
+        self.trace = trace
+        return self
+
+
+@dataclass(frozen=True)
+class ImportReport:
+    enrolled: int
+    skipped: int  # Already in the gallery, as after an interrupted import.
+    rejected: dict[int, VeilmatchError]  # Photos without a usable face, by index.
+
+
+@dataclass(frozen=True)
+class Erasure:
+    templates: int
+    purged: (
+        bool  # If not, they match no more, and the server removes their ciphertexts when it can.
+    )
+
+
+@dataclass(frozen=True)
+class GalleryInfo:
+    name: str
+    scheme: str
+    dim: int
+    model: str | None
+    security: int
+    hide_scores: bool
+    calibrated: bool
+    threshold: float | None  # None where the calibration and `fmr` set it.
+    identify_threshold: float | None
+    fmr: float | None
+    fpir: float | None
+    max_failures: int | None
+    retry_delay: float
+    lock_after: int
+    # None in a list of galleries, and for a client that may not list subjects.
+    subjects: int | None
+    templates: int | None
+    stored_bytes: int | None
+
+
+@dataclass(frozen=True)
+class ClientInfo:
+    name: str
+    state: str  # "active", "suspended" or "revoked".
+    grants: list[tuple[str, str | None]]  # A role, and its gallery or None for all.
+    calls_per_second: float | None
+    misses_per_hour: float | None
+    certificate_expires: datetime
+
+
+@dataclass(frozen=True)
+class ExportedKey:
+    id: str
+    security: int
+    seal_bytes: bytes = field(repr=False)  # As SEAL 4 saves a CKKS public key, uncompressed.
+
+
+@dataclass(frozen=True)
+class Rotation:
+    old_key_id: str
+    new_key_id: str
+
+
+@dataclass(frozen=True)
+class AuditEvent:
+    time: datetime
+    client: str
+    action: str
+    gallery: str
+    subject: str  # A keyed pseudonym.
+    outcome: str
+
+
+@dataclass(frozen=True)
+class ShardInfo:
+    name: str
+    ready: bool
+    templates: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Status:
+    """Truthy only when both servers and the database are ready."""
+
+    ready: bool
+    problems: list[str]
+    warnings: list[str]
+    version: str
+    key_id: str
+    security: int
+    rotating: bool
+    shards: list[ShardInfo]
+
+    def __bool__(self) -> bool:
+        return self.ready
