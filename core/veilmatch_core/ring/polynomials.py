@@ -12,7 +12,6 @@ from veilmatch_core.parameters import SLOT_MODULUS, Parameters
 from veilmatch_core.ring import pointwise, scan, transform
 from veilmatch_core.ring.simd import WIDTH
 from veilmatch_core.templates import Floats, Integers
-from veilmatch_core.wire import Words
 
 Tiled = NDArray[np.int32]
 
@@ -71,12 +70,12 @@ class Ring:
         """(count,) to (2 primes, count)."""
         return np.array([integers - integers // p * p for p in self.parameters.primes], np.float64)
 
-    def to_words(self, polys: Floats) -> Words:
+    def to_words(self, polys: Floats) -> NDArray[np.uint32]:
         """Fully reduced residues (..., 2 primes, count), as they are sent and stored."""
         rows = np.ascontiguousarray(polys).reshape(math.prod(polys.shape[:-1]), polys.shape[-1])
-        words = np.empty(rows.shape, dtype=np.uint32)
-        pointwise.to_words(words, rows, self._tables)
-        return words.reshape(polys.shape)
+        words = np.empty(polys.shape, dtype=np.uint32)
+        pointwise.to_words(words.reshape(rows.shape), rows, self._tables)
+        return words
 
     def to_integers(self, residues: Floats) -> Integers:
         """(2 primes, count) to (count,), between -q/2 and q/2."""
