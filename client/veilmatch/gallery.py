@@ -78,12 +78,20 @@ class Gallery:
             self._connection, self._encoder, subjects, embeddings, model, progress
         )
 
-    def verify(self, subject: Subject, probe: Face) -> Verification:
-        """Whether the probe matches any of the subject's templates."""
+    def verify(
+        self, subject: Subject, probe: Face, *, conceal_unknown: bool = False
+    ) -> Verification:
+        """Whether the probe matches any of the subject's templates.
+
+        With `conceal_unknown`, and always for a client that may not enrol, an unknown subject is a
+        non-match like any other.
+        """
         name, sample = checked_name(subject), self._encoder.single(probe)
         reply, trace = self._connection.send(
             lambda stub: stub.Verify,
-            lambda key: pb.VerifyRequest(gallery=self._ref, subject=name, probe=sample(key)),
+            lambda key: pb.VerifyRequest(
+                gallery=self._ref, subject=name, probe=sample(key), conceal_unknown=conceal_unknown
+            ),
         )
         return Verification(reply.match, trace)
 

@@ -37,7 +37,8 @@ class MatchingCalls(Calls):
                 subject,
                 request.probe.key_id,
                 request.probe.ciphertext,
-                conceal_unknown=not call.client.may(gallery.name, Right.ENROL),
+                conceal_unknown=request.conceal_unknown
+                or not call.client.may(gallery.name, Right.ENROL),
             )
             call.event.outcome = "match" if match else "no match"
         return pb.VerifyReply(match=match, trace=call.trace())

@@ -193,7 +193,10 @@ class VerifyRequest(_message.Message):
     GALLERY_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
     PROBE_FIELD_NUMBER: _builtins.int
+    CONCEAL_UNKNOWN_FIELD_NUMBER: _builtins.int
     subject: _builtins.str
+    conceal_unknown: _builtins.bool
+    """Treat an unknown subject as a non-match, as is always done for a caller that may not enrol."""
     @_builtins.property
     def gallery(self) -> Global___GalleryRef: ...
     @_builtins.property
@@ -204,10 +207,11 @@ class VerifyRequest(_message.Message):
         gallery: Global___GalleryRef | None = ...,
         subject: _builtins.str = ...,
         probe: Global___Sample | None = ...,
+        conceal_unknown: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery", "probe", b"probe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery", "probe", b"probe", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conceal_unknown", b"conceal_unknown", "gallery", b"gallery", "probe", b"probe", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
