@@ -1,0 +1,98 @@
+"""`demo`: the whole product on this machine, with nothing to set up and nothing left behind."""
+
+import os
+from pathlib import Path
+
+import click
+
+from veilmatch_cli.inputs import ModelChoice, face_model_options, load_labelled
+from veilmatch_cli.output import json_option, print_json, print_table, progress_bar
+
+_SYNTHETIC = "Synthetic embeddings, no real faces"
+_SAMPLED = "These probes are a sample, evenly spread from hard to easy. --all sends every one."
+_NEXT = "Next: `veilmatch demo FILE_OR_FOLDER` on your own faces, or `veilmatch up deploy`."
+
+
+@click.command()
+@click.argument(
+    "source", metavar="[FILE_OR_FOLDER]", type=click.Path(exists=True, path_type=Path), default=None
+)
+@click.option(
+    "--scheme",
+    type=click.Choice(["ckks", "bfv", "ntru"], case_sensitive=False),
+    default="ckks",
+    show_default=True,
+)
+@click.option("--security", type=click.Choice([128, 256]), default=128, show_default=True)
+@click.option(
+    "--hide-scores/--no-hide-scores",
+    default=True,
+    show_default=True,
+    help="Keep scores from the authentication server too.",
+)
+@click.option("--all", "every_probe", is_flag=True, help="Send every probe, not a sample.")
+@face_model_options
+@json_option
+def demo(
+    source: Path | None,
+    scheme: str,
+    security: int,
+    hide_scores: bool,
+    every_probe: bool,
+    model_choice: ModelChoice,
+    as_json: bool,
+) -> None:
+    """Start both servers, then enrol, verify, identify, report and clean up.
+
+    It takes labelled embeddings or a folder of photos, or else makes up embeddings. Each subject's
+    first sample is enrolled, and the others are probes. It exits with 2 if a decision differs from
+    the one in the clear by more than the scheme allows.
+    """
+    from veilmatch_bench.accuracy.reference import Reference
+    from veilmatch_bench.accuracy.samples import Samples
+    from veilmatch_bench.accuracy.trial import Plan
+    from veilmatch_bench.demo import SAMPLE_SIZE, run_demo, synthetic_people
+    from veilmatch_bench.local import temporary_deployment
+    from veilmatch_core.parameters import parameters_for
+    from veilmatch_core.schemes import scheme_for
+
+    def say(label: str, text: str) -> None:
+        click.echo(f"{click.style(f'{label:<11}', bold=True)}{text}", err=as_json)
+
+    data = load_labelled(source, model_choice) if source else synthetic_people()
+    samples = Samples.checked(data.embeddings, data.subjects)
+    reference = Reference(scheme_for(scheme, parameters_for(security), samples.dim), samples)
+    name = click.format_filename(source.resolve().name) if source else _SYNTHETIC
+    say("Data", f"{name}: {len(samples):,} samples of {samples.subjects:,} people")
+    scores = "hidden from both servers" if hide_scores else "visible to the key holder"
+    say("Scheme", f"{scheme.upper()}, {security}-bit security, scores {scores}")
+    plan = Plan.of(reference, None if every_probe else SAMPLE_SIZE)
+
+    click.echo("Starting the servers. Their very first start compiles the kernels.", err=True)
+    with temporary_deployment(security) as deployment:
+        pids = {server: process.pid for server, process in deployment.processes.items()}
+        processes = {"client": os.getpid(), **pids}
+        say("Processes", ", ".join(f"{party} {pid}" for party, pid in processes.items()))
+        with progress_bar("Comparing") as progress:
+            result = run_demo(
+                deployment, reference, plan, hide_scores=hide_scores, progress=progress
+            )
+
+    if as_json:
+        about = {"version": 1, "synthetic": source is None, "sampled": result.sampled}
+        print_json({**about, "processes": processes, **vars(result)})
+    else:
+        notes = (_SAMPLED if result.sampled else "", result.sizes())
+        for table, note in zip(result.tables(), notes, strict=True):
+            print_table(table.header, table.rows, table.title)
+            if note:
+                click.echo(note)
+        colour = "red" if result.agreement.wrong else "green"
+        click.secho(f"\n{result.conclusion()}", fg=colour, bold=True)
+        click.echo("The servers are stopped, and their keys and data deleted.")
+        if source is None:
+            click.echo(_NEXT)
+    result.agreement.require(scheme)
+
+
+COMMANDS = [demo]
