@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from veilmatch_core.errors import ConfigError
 from veilmatch_service import folders
@@ -35,6 +35,9 @@ cache = "cache"
 
 # Days to keep audit events. The default is for ever.
 # audit_days = 365
+
+# For `serve dbserver --ray`: the workers' own role in the database. See docs/scaling.md.
+# ray.database = "postgresql://veilmatch_worker:PASSWORD@HOST/DATABASE"
 """
 
 
@@ -44,6 +47,20 @@ def _usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+class RaySettings(BaseModel):
+    """docs/scaling.md says what each of these means."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    database: str | None = Field(default=None, repr=False)
+    shards: int = Field(default=2, ge=1, le=1024)
+    shard_gigabytes: float = Field(default=4, ge=0.01, allow_inf_nan=False)
+    threads: int = Field(default=1, ge=1)
+    exchanges: int = Field(default=16, ge=1)
+    wait_seconds: float = Field(default=60, gt=0, le=86400)
+    insecure: bool = False
+
+
 class DatabaseSettings(ServerSettings):
     authservers: list[Address] = Field(min_length=1)
     database: str = Field(default="sqlite:///data/veilmatch.db", repr=False)
@@ -51,6 +68,7 @@ class DatabaseSettings(ServerSettings):
     cache: Path = Path("cache")
     threads: int = Field(default_factory=_usable_cores, ge=1)
     audit_days: float | None = Field(default=None, gt=0)
+    ray: RaySettings = RaySettings()
 
 
 def create_folder(folder: Path, address: str, authserver: str) -> None:
