@@ -12,10 +12,12 @@ from typing import IO
 
 from veilmatch import Client
 from veilmatch_core.errors import ConfigError, Unavailable
+from veilmatch_service import folders
 
 SERVERS = ("authserver", "dbserver")
 COMMAND = (sys.executable, "-m", "veilmatch_cli")
 _START_SECONDS = 300  # The very first start compiles the kernels.
+_STOP_SECONDS = 60
 
 
 def free_addresses(count: int) -> list[str]:
@@ -73,6 +75,20 @@ class LocalDeployment:
                 start_new_session=True,
             )
 
+    def require_free_ports(self) -> None:
+        """Or whatever holds one would be asked, in a server's place, whether it is ready."""
+        from veilmatch_service.serving import cannot_listen
+
+        for server in SERVERS:
+            address = str(folders.read_config(self.folder / server, server).get("listen"))
+            host, port = folders.split_address(address)
+            host = "" if host == "[::]" else host.strip("[]")
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            try:
+                socket.create_server((host, port), family=family).close()
+            except OSError:
+                raise cannot_listen(address, self.folder / server) from None
+
     def start(self, *servers: str) -> None:
         """These servers, or both, and waits until the deployment is ready."""
         for server in servers or SERVERS:
@@ -107,6 +123,10 @@ class LocalDeployment:
         for server in servers or sorted(self.processes, reverse=True):
             with self.processes.pop(server) as process:
                 (process.kill if kill else process.terminate)()
+                try:
+                    process.wait(_STOP_SECONDS)
+                except subprocess.TimeoutExpired:
+                    process.kill()
 
 
 @contextmanager

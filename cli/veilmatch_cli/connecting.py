@@ -1,6 +1,7 @@
 """The options of every command that calls the database server."""
 
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def connected(config: Path, **arguments: Any) -> Any:
+        # A client multiplies no large matrix, and idle BLAS threads spin for a tenth of a second.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         from veilmatch import Client
 
         choice = arguments.get("model_choice", ModelChoice())

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,10 @@ class ModelChoice:
         from veilmatch.photos import FaceModel
 
         return FaceModel.load(self.model, detector=self.detector, recogniser=self.recogniser)
+
+    def for_pin(self, pin: str | None) -> "ModelChoice":
+        """This choice, with a gallery's model unless another was named."""
+        return replace(self, model=self.model or pin)
 
 
 def face_model_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns every failure into a message and exit code 2."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -25,11 +26,11 @@ for _module in pkgutil.iter_modules(commands.__path__):
         cli.add_command(_command)
 
 
-def main() -> None:
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its failures reach us as errors.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that commands clean up.
+def _run() -> int:
     try:
-        sys.exit(cli.main(prog_name="veilmatch", standalone_mode=False))
+        return int(cli.main(prog_name="veilmatch", standalone_mode=False) or 0)
+    except SystemExit as stopped:  # On a closed pipe, click and rich exit with 1: "no match".
+        return EXIT_ERROR if stopped.code else 0
     except click.ClickException as error:
         error.show()
     except click.Abort:
@@ -38,4 +39,21 @@ def main() -> None:
         click.echo(f"Error: {error}", err=True)
     except Exception:
         traceback.print_exc()
-    sys.exit(EXIT_ERROR)
+    return EXIT_ERROR
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its failures reach us as errors.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that commands clean up.
+    try:
+        code = _run()
+    except OSError:  # Not even the error could be written.
+        code = EXIT_ERROR
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again as it ends, and then exit with 120.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            code = EXIT_ERROR
+    gc.freeze()  # Which spares the last collections.
+    sys.exit(code)

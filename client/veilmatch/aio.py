@@ -5,19 +5,25 @@ Each runs the synchronous one on a thread, so the loop never waits.
 
 import asyncio
 import functools
-from collections.abc import Callable, Coroutine
+import os
+from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from veilmatch.client import Client, FilePath
 from veilmatch.encoder import ModelSource
 from veilmatch.gallery import Gallery
+from veilmatch_core.errors import InvalidArgument
 
 P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S")
 
-_THREADS = ThreadPoolExecutor(32, "veilmatch")  # Calls mostly wait, so more than there are cores.
+
+@functools.cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, as threads do not cross a fork. Calls mostly wait."""
+    return ThreadPoolExecutor(32, "veilmatch")
 
 
 class _Wrapper(Generic[S]):
@@ -25,13 +31,46 @@ class _Wrapper(Generic[S]):
         self._synchronous = synchronous
 
 
-def _awaitable(
-    method: Callable[Concatenate[S, P], T],
-) -> Callable[Concatenate[_Wrapper[S], P], Coroutine[Any, Any, T]]:
+_Call = Callable[Concatenate[_Wrapper[S], P], Coroutine[Any, Any, T]]
+
+
+def _awaitable(method: Callable[Concatenate[S, P], T]) -> _Call[S, P, T]:
     @functools.wraps(method)
     async def call(self: _Wrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> T:
         bound = functools.partial(method, self._synchronous, *args, **kwargs)
-        return await asyncio.get_running_loop().run_in_executor(_THREADS, bound)
+        return await asyncio.get_running_loop().run_in_executor(_threads(os.getpid()), bound)
+
+    return call
+
+
+class _Undecided(Coroutine[Any, Any, T]):
+    """A coroutine with no truth value. A plain one is true, so a forgotten `await` would admit."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, T]) -> None:
+        self._coroutine = coroutine
+
+    def __bool__(self) -> bool:
+        raise InvalidArgument("this call has decided nothing yet; await it")
+
+    def __await__(self) -> Generator[Any, None, T]:
+        return self._coroutine.__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._coroutine.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._coroutine.throw(*error)
+
+    def close(self) -> None:
+        self._coroutine.close()
+
+
+def _decision(method: Callable[Concatenate[S, P], T]) -> _Call[S, P, T]:
+    start = _awaitable(method)
+
+    @functools.wraps(method)
+    def call(self: _Wrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, T]:
+        return _Undecided(start(self, *args, **kwargs))
 
     return call
 
@@ -40,13 +79,14 @@ class AsyncGallery(_Wrapper[Gallery]):
     def __init__(self, gallery: Gallery) -> None:
         super().__init__(gallery)
         self.name, self.scheme, self.dim = gallery.name, gallery.scheme, gallery.dim
+        self.model = gallery.model
 
     checked = _awaitable(Gallery.checked)
     enrol = _awaitable(Gallery.enrol)
     enrol_many = _awaitable(Gallery.enrol_many)
-    verify = _awaitable(Gallery.verify)
+    verify = _decision(Gallery.verify)
     require_match = _awaitable(Gallery.require_match)
-    identify = _awaitable(Gallery.identify)
+    identify = _decision(Gallery.identify)
     subjects = _awaitable(Gallery.subjects)
     templates = _awaitable(Gallery.templates)
     erase = _awaitable(Gallery.erase)

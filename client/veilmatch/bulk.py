@@ -2,11 +2,10 @@
 
 import hmac
 import itertools
-import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from veilmatch_core.errors import (
     VeilmatchError,
     WrongModel,
 )
+from veilmatch_core.models import same_model
 from veilmatch_core.names import MAX_TEMPLATES_PER_SUBJECT, checked_name
 from veilmatch_core.templates import Integers, as_rows
 from veilmatch_proto.v1 import database_pb2 as pb
@@ -33,6 +33,7 @@ Progress = Callable[[int, int], None]
 
 _REQUEST_BYTES = 4 << 20
 _ROWS_AT_ONCE = 512
+_NOT_COLUMNS = (str, bytes, Mapping, set, frozenset)
 
 
 class _Row(NamedTuple):
@@ -50,17 +51,17 @@ def enrol_many(
     progress: Progress | None,
 ) -> ImportReport:
     """Everything is checked before anything is sent."""
-    if any(isinstance(column, str | bytes | os.PathLike) for column in (subjects, faces)):
-        raise InvalidArgument("enrol_many takes a list of subjects, and a face for each")
-    names = [
-        checked_name(subject)
-        for subject in (subjects.tolist() if hasattr(subjects, "tolist") else subjects)
-    ]
-    (rows, found_model), rejected = _gathered(encoder, faces)
-    if len(names) != len(rows) + len(rejected):
-        raise InvalidArgument(
-            f"there are {len(names):,} subjects for {len(rows) + len(rejected):,} faces"
-        )
+    for column in (subjects, faces):
+        if isinstance(column, _NOT_COLUMNS) or not isinstance(column, Iterable):
+            raise InvalidArgument(
+                "enrol_many takes a sequence of subjects and a face for each, in the same order, "
+                f"not {type(column).__name__}"
+            )
+    names = _names(subjects)
+    if isinstance(faces, Sized):  # Before any photo is embedded.
+        _require_pairs(len(names), len(faces))
+    (rows, model), rejected = _gathered(encoder, faces, model)
+    _require_pairs(len(names), len(rows) + len(rejected))
     names = [name for i, name in enumerate(names) if i not in rejected]
     for subject, count in Counter(names).most_common(1):
         if count > MAX_TEMPLATES_PER_SUBJECT:
@@ -69,7 +70,7 @@ def enrol_many(
             )
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         encoder.templates(rows[start : start + _ROWS_AT_ONCE], first_row=start)
-    importer = _Importer(connection, encoder, found_model or model)
+    importer = _Importer(connection, encoder, model)
     enrolled = importer.send_all(
         importer.new_rows(names, rows, progress or (lambda done, total: None))
     )
@@ -78,27 +79,47 @@ def enrol_many(
     return ImportReport(enrolled, len(rows) - enrolled, rejected)
 
 
+def _names(subjects: Any) -> list[str]:
+    if getattr(subjects, "shape", ())[1:] == (1,):  # A table of one column.
+        subjects = np.asarray(subjects)[:, 0]
+    names: list[str] = []
+    try:
+        for subject in subjects.tolist() if hasattr(subjects, "tolist") else subjects:
+            names.append(checked_name(subject))
+    except InvalidArgument as error:
+        raise InvalidArgument(f"subject {len(names) + 1}: {error}") from None
+    return names
+
+
+def _require_pairs(subjects: int, faces: int) -> None:
+    if subjects != faces:
+        raise InvalidArgument(f"there are {subjects:,} subjects for {faces:,} faces")
+
+
 def _gathered(
-    encoder: Encoder, faces: Iterable[Face]
+    encoder: Encoder, faces: Iterable[Face], model: str | None
 ) -> tuple[Embeddings, dict[int, VeilmatchError]]:
     """An array is taken as it is. In a list, a bad photo is reported and the rest goes on."""
     dim = encoder.scheme.dim
+    model = None if model is None else checked_name(model, "model name")
     if len(getattr(faces, "shape", ())) == 2:
-        return Embeddings(as_rows(faces, dim), None), {}
-    rows, models, rejected = [np.empty((0, dim), np.float32)], set(), dict[int, VeilmatchError]()
+        return Embeddings(as_rows(faces, dim), model), {}
+    rows, rejected = [np.empty((0, dim), np.float32)], dict[int, VeilmatchError]()
     for i, face in enumerate(faces):
         try:
             one = require_one(encoder.embeddings(face))
+            if rejected:  # The check of all rows would no longer know its place.
+                encoder.templates(one.rows)
         except InvalidPhoto as error:
             rejected[i] = error
+            continue
         except InvalidEmbedding as error:
             raise type(error)(f"embedding {i + 1}: {error}") from None
-        else:
-            rows.append(one.rows)
-            models.update([one.model] if one.model else [])
-    if len(models) > 1:
-        raise WrongModel(f"the faces are from several models: {', '.join(sorted(models))}")
-    return Embeddings(np.concatenate(rows), models.pop() if models else None), rejected
+        if model and one.model and not same_model(model, one.model):
+            raise WrongModel(f"face {i + 1} is from model {one.model}, and the others from {model}")
+        model = one.model or model
+        rows.append(one.rows)
+    return Embeddings(np.concatenate(rows), model), rejected
 
 
 class _Importer:

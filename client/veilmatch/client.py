@@ -1,6 +1,7 @@
 """The client: galleries, and the administration of a deployment."""
 
 import dataclasses
+import functools
 import os
 import shutil
 from collections.abc import Iterable
@@ -28,7 +29,15 @@ from veilmatch.results import (
 )
 from veilmatch.settings import GallerySettings
 from veilmatch_core import sealio
-from veilmatch_core.errors import AlreadyExists, ProtocolError, StorageError, VeilmatchError
+from veilmatch_core.errors import (
+    AlreadyExists,
+    ConfigError,
+    InvalidArgument,
+    ProtocolError,
+    StorageError,
+    VeilmatchError,
+    WrongDimension,
+)
 from veilmatch_core.models import profile_named
 from veilmatch_core.names import checked_name
 from veilmatch_proto.v1 import database_pb2 as pb
@@ -41,10 +50,11 @@ DEFAULT_DIM = 512
 
 
 class Client:
-    """Threads may share one. It connects at the first call, and again after a server restarts."""
+    """Threads may share one. It connects at the first call, and again after a restart or a fork."""
 
     def __init__(self, connection: Connection, face_model: ModelSource = None) -> None:
-        self._connection, self._face_model = connection, face_model
+        self._connection = connection
+        self._face_model = functools.cache(face_model) if callable(face_model) else face_model
 
     @classmethod
     def from_config(
@@ -55,6 +65,8 @@ class Client:
         `timeout` overrides both of the folder's. Photos are embedded by `face_model`, or else by
         the model that each gallery is pinned to.
         """
+        if not isinstance(folder, str | os.PathLike):
+            raise ConfigError(f"a client needs the path of its folder, not {type(folder).__name__}")
         path = Path(folder).expanduser().absolute()
         path = path.parent if path.name == folders.CONFIG else path
         config = ClientSettings.read(path)
@@ -85,37 +97,39 @@ class Client:
         The dimension and the model default to the calibration's. Without either, `dim` is 512.
         """
         calibration = options["calibration"] = settings.calibration_in(options)
-        pin = (
-            model.pin
-            if isinstance(model, FaceModel)
-            else model or (calibration.model if calibration else None)
-        )
-        profile = profile_named(pin := checked_name(pin, "model name")) if pin else None
+        face_model = model if isinstance(model, FaceModel) else self._face_model
+        pin = model.pin if isinstance(model, FaceModel) else model
+        if pin is None and calibration:
+            pin = calibration.model
+        pin = None if pin is None else checked_name(pin, "model name")
+        profile = profile_named(pin)
         if profile and not calibration:
-            if options.get("threshold") is None:
+            if options.get("threshold") is None and options.get("fmr") is None:
                 options["threshold"] = profile.threshold
-            if options.get("identify_threshold") is None:
+            if options.get("identify_threshold") is None and options.get("fpir") is None:
                 options["identify_threshold"] = profile.identify_threshold
-        source = calibration or profile
+        if dim is None:
+            dim = source.dim if (source := calibration or profile) else DEFAULT_DIM
+        dim = settings.whole_number("dim", dim)
+        if profile and profile.weights.sha256 and profile.dim != dim:
+            raise WrongDimension(f"model {profile.name} gives {profile.dim} values, not {dim}")
         request = pb.CreateGalleryRequest(
             name=checked_name(name, "gallery name"),
             scheme=checked_name(scheme, "scheme").lower(),
-            dim=settings.whole_number(
-                "dim", (source.dim if source else DEFAULT_DIM) if dim is None else dim
-            ),
+            dim=dim,
             model=profile.pin if profile else pin,
             settings=settings.to_message(options),
         )
         described = self._connection.call(lambda stub: stub.CreateGallery, request)
-        return Gallery(self._connection, described, self._face_model)
+        return Gallery(self._connection, described, face_model)
 
-    def gallery(self, name: str) -> Gallery:
-        """An existing one."""
+    def gallery(self, name: str, *, face_model: ModelSource = None) -> Gallery:
+        """An existing one. `face_model` overrides the client's."""
         request = pb.GetGalleryRequest(
             gallery=pb.GalleryRef(name=checked_name(name, "gallery name"))
         )
         described = self._connection.call(lambda stub: stub.GetGallery, request)
-        return Gallery(self._connection, described, self._face_model)
+        return Gallery(self._connection, described, face_model or self._face_model)
 
     def galleries(self) -> list[GalleryInfo]:
         """Those on which this client has a role."""
@@ -221,22 +235,17 @@ class Client:
         A role is "administer", "enrol", "verify" or "identify": alone for every gallery, or as
         (role, gallery). `misses_per_hour` limits searches that find nobody. None lifts a limit.
         """
-        pairs = [
-            (role, None) if isinstance(role, str) else role
-            for role in ([roles] if isinstance(roles, str) else roles)
-        ]
         request = pb.ClientRecord(
             name=checked_name(name, "client name"),
-            grants=[
-                pb.Grant(role=role, gallery=None if g is None else checked_name(g, "gallery name"))
-                for role, g in pairs
-            ],
-            calls_per_second=calls_per_second or 0,
-            misses_per_hour=misses_per_hour or 0,
+            grants=map(_grant, [roles] if isinstance(roles, str) else roles),
+            calls_per_second=_rate("calls_per_second", calls_per_second),
+            misses_per_hour=_rate("misses_per_hour", misses_per_hour),
         )
-        create_client_folder(
-            path := Path(folder), self._connection.folder, self._connection.settings.dbserver
-        )
+        path, connection = Path(folder).expanduser(), self._connection
+        try:
+            create_client_folder(path, connection.folder, connection.settings.dbserver)
+        except OSError as error:
+            raise ConfigError(f"cannot write {path}: {error.strerror}") from None
         identity = certificates.identity_of(path)
         request.id, request.certificate_expires = identity.id, identity.expires
         try:
@@ -259,6 +268,21 @@ class Client:
         """Lifts a suspension."""
         request = pb.ClientName(name=checked_name(name, "client name"))
         self._connection.call(lambda stub: stub.ResumeClient, request)
+
+
+def _grant(role: object) -> pb.Grant:
+    match role:
+        case str(name) | (str(name), None):
+            return pb.Grant(role=checked_name(name, "role"))
+        case (str(name), gallery):
+            return pb.Grant(
+                role=checked_name(name, "role"), gallery=checked_name(gallery, "gallery name")
+            )
+    raise InvalidArgument(f"a role is a name, or a pair (name, gallery), not {role!r:.80}")
+
+
+def _rate(name: str, limit: float | None) -> float:
+    return 0 if limit is None else settings.number(name, limit)
 
 
 def _client_info(record: pb.ClientRecord) -> ClientInfo:

@@ -14,7 +14,8 @@ from veilmatch_core.schemes import scheme_for
 from veilmatch_core.templates import Integers, TemplateKind
 from veilmatch_proto.v1 import database_pb2 as pb
 
-ModelSource = FaceModel | Callable[[], FaceModel] | None  # A function is called at the first photo.
+# A profile's name is loaded, and a function called, at the first photo.
+ModelSource = FaceModel | str | Callable[[], FaceModel] | None
 
 
 class Encoder:
@@ -33,7 +34,9 @@ class Encoder:
     def face_model(self) -> FaceModel:
         if callable(self._face_model):
             self._face_model = self._face_model()
-        return self._face_model or FaceModel.for_pin(self._pin)
+        if isinstance(self._face_model, FaceModel):
+            return self._face_model
+        return FaceModel.for_pin(self._face_model or self._pin)
 
     def embeddings(self, face: Face) -> Embeddings:
         return embeddings_of(face, self.scheme.dim, self.face_model)

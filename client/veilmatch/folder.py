@@ -37,6 +37,8 @@ class ClientSettings:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        if not (folder / folders.CONFIG).exists() and (folder / "admin").is_dir():
+            raise ConfigError(f"{folder} holds every party's folder; a client takes {folder}/admin")
         values = folders.read_config(folder, PARTY)
         if not isinstance(values.get("dbserver"), str) or values.keys() - cls.__annotations__:
             raise ConfigError(

@@ -34,6 +34,7 @@ class Gallery:
         self, connection: Connection, described: pb.Gallery, face_model: ModelSource
     ) -> None:
         self.name, self.scheme, self.dim = described.name, described.scheme, described.dim
+        self.model = described.model or None  # As it was when this was opened.
         self._connection, self._encoder = connection, Encoder(described, face_model)
         self._ref = self._encoder.ref
 

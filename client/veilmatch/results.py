@@ -61,9 +61,7 @@ class ImportReport:
 @dataclass(frozen=True)
 class Erasure:
     templates: int
-    purged: (
-        bool  # If not, they match no more, and the server removes their ciphertexts when it can.
-    )
+    purged: bool  # If not, they match no more, and the server removes them when it can.
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class GallerySettings(TypedDict, total=False):
 
 def calibration_in(settings: GallerySettings) -> Calibration | None:
     given = settings.get("calibration")
+    given = getattr(given, "calibration", given)  # What `calibrate` returns holds one.
     if given is None or isinstance(given, Calibration):
         return given
     if not isinstance(given, str | os.PathLike):
@@ -34,7 +35,7 @@ def calibration_in(settings: GallerySettings) -> Calibration | None:
             f"a calibration is a Calibration or a path, not {type(given).__name__}"
         )
     try:
-        with Path(given).open("rb") as file:
+        with Path(given).expanduser().open("rb") as file:
             return Calibration.from_json(file.read(MAX_JSON_LENGTH + 1))
     except OSError as error:
         raise InvalidFile(f"cannot read the calibration {given!s:.200}: {error.strerror}") from None
@@ -48,6 +49,12 @@ def whole_number(name: str, value: object) -> int:
     ):
         raise InvalidArgument(f"{name} must be a whole number, 1 or more, not {value!r:.40}")
     return int(value)
+
+
+def number(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise InvalidArgument(f"{name} must be a number, not {type(value).__name__}")
+    return float(value)
 
 
 def to_message(settings: GallerySettings) -> pb.GallerySettings:
@@ -66,9 +73,7 @@ def to_message(settings: GallerySettings) -> pb.GallerySettings:
                 0 if value is None and name == "max_failures" else whole_number(name, value)
             )
         elif name != "calibration" and value is not None:
-            if isinstance(value, bool) or not isinstance(value, numbers.Real):
-                raise InvalidArgument(f"{name} must be a number, not {type(value).__name__}")
-            fields[name] = float(value)
+            fields[name] = number(name, value)
     if calibration := calibration_in(settings):
         fields["calibration"] = calibration.to_json()
     return pb.GallerySettings(**fields)

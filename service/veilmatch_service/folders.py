@@ -1,6 +1,7 @@
 """A party's folder: its settings, its certificate, and the authorities that it trusts."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from enum import StrEnum
@@ -14,6 +15,8 @@ CONFIG_VERSION = 1
 CERTIFICATE = "tls.pem"
 PRIVATE_KEY = "tls.key"
 AUTHORITY_KEY = "authority.key"
+
+_ADDRESS = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\]):(\d{1,5})", re.ASCII)
 
 
 class Role(StrEnum):
@@ -60,10 +63,14 @@ def read_config(folder: Path, party: str) -> dict[str, Any]:
     return settings
 
 
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise AlreadyExists(f"{folder} exists, and nothing in it is overwritten")
+
+
 def create(folder: Path, party: str, settings: str) -> None:
     """A new private folder with its config file."""
-    if folder.exists() and any(folder.iterdir()):
-        raise AlreadyExists(f"{folder} is not empty, and nothing in it is overwritten")
+    require_unused(folder)
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)
     header = f'version = {CONFIG_VERSION}\nparty = "{party}"\n\n'
@@ -99,11 +106,12 @@ def sync_folder(folder: Path) -> None:
 
 
 def split_address(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    plain_host = host and all(c.isascii() and (c.isalnum() or c in ".-_:[]") for c in host)
-    if not (plain_host and port.isascii() and port.isdigit() and 0 < int(port) < 65536):
-        raise InvalidArgument(f"an address is HOST:PORT, such as 127.0.0.1:7441, not {address!r}")
-    return host, int(port)
+    parts = _ADDRESS.fullmatch(address)
+    if not (parts and 0 < int(parts[2]) < 65536):
+        raise InvalidArgument(
+            f"an address is HOST:PORT, such as 127.0.0.1:7441 or [::1]:7441, not {address!r}"
+        )
+    return parts[1], int(parts[2])
 
 
 def listening_address(address: str) -> str:

@@ -1,13 +1,14 @@
-"""A connection to a server over mutual TLS, safe across threads, that outlives its restarts."""
+"""A connection to a server over mutual TLS that outlives its restarts, threads and forks."""
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import grpc
 
-from veilmatch_core.errors import ConfigError, Unavailable
+from veilmatch_core.errors import Unavailable, VeilmatchError
 from veilmatch_service import certificates, folders, statuses
 from veilmatch_service.folders import Role
 
@@ -17,6 +18,26 @@ T = TypeVar("T")
 MAX_REPLY_BYTES = 64 << 20
 KEEPALIVE_MS = 30_000
 _TITLES = {Role.AUTHSERVER: "the authentication server", Role.DBSERVER: "the database server"}
+_OPTIONS = {
+    "grpc.max_receive_message_length": MAX_REPLY_BYTES,
+    "grpc.max_metadata_size": 32 << 10,  # An error's text takes up to 12 bytes a character.
+    "grpc.keepalive_time_ms": KEEPALIVE_MS,
+    "grpc.keepalive_timeout_ms": KEEPALIVE_MS,
+    "grpc.http2.max_pings_without_data": 0,  # No limit: a rotation has no deadline but these.
+    "grpc.min_reconnect_backoff_ms": 5_000,  # Which is the time allowed for connecting.
+    "grpc.use_local_subchannel_pool": 1,  # Or a new channel inherits the old one's backoff.
+    "grpc.enable_retries": 0,
+    "grpc.enable_http_proxy": 0,
+}
+
+
+@dataclass(frozen=True)
+class _Open(Generic[Stub]):
+    """Once it is dropped, gRPC closes the channel when the last call on it has ended."""
+
+    channel: grpc.Channel
+    stub: Stub
+    process: int
 
 
 class Link(Generic[Stub]):
@@ -26,45 +47,57 @@ class Link(Generic[Stub]):
         folders.split_address(address)
         self.title = f"{_TITLES[server]} at {address}"
         self._folder, self._server, self._address = folder, server, address
-        self._stub_type, self._process, self._closed = stub_type, os.getpid(), False
-        self._connect()
+        self._stub_type, self._closed = stub_type, False
+        self._open: _Open[Stub] | None = None
+        self._credentials()
 
-    def _connect(self) -> None:
+    def _credentials(self) -> list[bytes]:
+        """Read for each connection, so that a renewed certificate needs no restart."""
         certificates.check_own(self._folder)
+        certificates.load(self._folder, self._server.authority)
         files = (self._server.authority, folders.PRIVATE_KEY, folders.CERTIFICATE)
-        credentials = grpc.ssl_channel_credentials(*(folders.read(self._folder, f) for f in files))
-        options = {
-            "grpc.ssl_target_name_override": self._server.tls_name,
-            "grpc.max_receive_message_length": MAX_REPLY_BYTES,
-            "grpc.keepalive_time_ms": KEEPALIVE_MS,
-            "grpc.keepalive_timeout_ms": KEEPALIVE_MS,
-            "grpc.min_reconnect_backoff_ms": 5_000,  # Which is the time allowed for connecting.
-            "grpc.use_local_subchannel_pool": 1,  # Or a new channel inherits the old one's backoff.
-            "grpc.enable_retries": 0,
-            "grpc.enable_http_proxy": 0,
-        }
-        self._channel = grpc.secure_channel(self._address, credentials, list(options.items()))
-        self._stub = self._stub_type(self._channel)
+        return [folders.read(self._folder, name) for name in files]
+
+    def _connected(self) -> _Open[Stub]:
+        self._require_not_closed()
+        current = self._open
+        if current is None or current.process != os.getpid():
+            options = {**_OPTIONS, "grpc.ssl_target_name_override": self._server.tls_name}
+            credentials = grpc.ssl_channel_credentials(*self._credentials())
+            channel = grpc.secure_channel(self._address, credentials, list(options.items()))
+            current = self._open = _Open(channel, self._stub_type(channel), os.getpid())
+        return current
+
+    def _require_not_closed(self) -> None:
+        if self._closed:
+            raise Unavailable(f"the connection to {self.title} was closed") from None
 
     def call(self, action: Callable[[Stub], T], *, again: bool = True) -> T:
         """Runs the action, and once more on a new connection if the old one was lost."""
-        if self._closed:
-            raise Unavailable(f"the connection to {self.title} was closed")
-        if os.getpid() != self._process:
-            raise ConfigError("a connection cannot cross a fork; connect in the new process")
-        stub = self._stub
+        current = self._connected()
         try:
-            return action(stub)
+            return action(current.stub)
+        except ValueError:  # How gRPC refuses a channel that another thread has just closed.
+            self._require_not_closed()
+            raise
         except grpc.RpcError as failure:
-            error = statuses.reported(failure)
-            lost = error is None and failure.code() is grpc.StatusCode.UNAVAILABLE
-            error = error or statuses.from_transport(failure, self.title)
-        if not (lost and again):
-            raise error
-        if stub is self._stub:  # The old channel closes when the last call on it has ended.
-            self._connect()
-        return self.call(action, again=False)
+            error, lost = self._diagnose(failure, current)
+        del current  # Or whoever keeps the error keeps a channel that tries to reconnect.
+        if lost and again:
+            return self.call(action, again=False)
+        raise error
+
+    def _diagnose(self, failure: grpc.RpcError, used: _Open[Stub]) -> tuple[VeilmatchError, bool]:
+        """The error, and whether the connection was lost. A silent one is not used again either."""
+        self._require_not_closed()
+        if error := statuses.reported(failure):
+            return error, False
+        lost = failure.code() is grpc.StatusCode.UNAVAILABLE
+        if (lost or failure.code() is grpc.StatusCode.DEADLINE_EXCEEDED) and used is self._open:
+            self._open = None
+        return statuses.from_transport(failure, self.title), lost
 
     def close(self) -> None:
-        self._closed = True
-        self._channel.close()
+        self._closed, current, self._open = True, self._open, None
+        if current is not None and current.process == os.getpid():
+            current.channel.close()

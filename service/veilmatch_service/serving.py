@@ -33,6 +33,14 @@ class Service:
     max_request_bytes: int
 
 
+def cannot_listen(address: str, folder: Path) -> ConfigError:
+    return ConfigError(
+        f"cannot listen on {address}: port {folders.split_address(address)[1]} is taken, or the "
+        f"address is not this machine's. Stop what holds it, or change `listen` in "
+        f"{folder / folders.CONFIG}"
+    )
+
+
 class Server:
     """Takes its port when it is made, so that a taken port is reported before anything slow."""
 
@@ -51,6 +59,7 @@ class Server:
             maximum_concurrent_rpcs=settings.max_calls,
         )
         [authority] = {role.authority for role in service.callers}
+        certificates.load(folder, authority)  # gRPC would report a bad one as a taken port.
         key, chain, trusted = (
             folders.read(folder, name)
             for name in (folders.PRIVATE_KEY, folders.CERTIFICATE, authority)
@@ -59,11 +68,7 @@ class Server:
         try:
             self._grpc.add_secure_port(settings.listen, credentials)
         except RuntimeError:
-            port = folders.split_address(settings.listen)[1]
-            raise ConfigError(
-                f"cannot listen on {settings.listen}: port {port} is taken, or the address is not "
-                f"this machine's. Change `listen` in {folder / folders.CONFIG}"
-            ) from None
+            raise cannot_listen(settings.listen, folder) from None
         if settings.metrics:
             serve_metrics(settings.metrics)
         self._health = health.HealthServicer()

@@ -1,5 +1,6 @@
 """Errors to gRPC statuses and back."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,11 @@ import grpc
 from veilmatch_core import errors
 
 TRAILER = "veilmatch-error"
+
+_CONNECTING = re.compile(r"failed to connect to all addresses; last error: \w+: \S+: (.*)")
+# In TLS 1.3 a server judges the client's certificate after the client's handshake has ended, and
+# gRPC's then hangs up without an alert. A break during the handshake is reported in other words.
+_HUNG_UP = ("Socket closed", "recvmsg", "sendmsg")
 
 _CODES: dict[type[Exception], grpc.StatusCode] = {
     errors.InvalidArgument: grpc.StatusCode.INVALID_ARGUMENT,
@@ -51,13 +57,20 @@ def from_transport(failure: grpc.RpcError, server: str) -> errors.VeilmatchError
         if "larger than max" in details:
             return errors.LimitExceeded(f"the message is too large for {server}: {details}")
         return errors.Overloaded(f"{server} is at its limit of calls; try again shortly")
-    if "CERTIFICATE" in details or "Peer name" in details:
+    if "CERTIFICATE_VERIFY_FAILED" in details or "Peer name" in details:
         return errors.Unauthenticated(
-            f"{server} and this folder do not accept each other's certificates; "
-            f"are they from one deployment? ({details})"
+            f"{server} has a certificate that this folder does not trust: it has expired, or is "
+            "another server's or another deployment's"
+        )
+    connecting = _CONNECTING.match(details)
+    if connecting and connecting[1].startswith(_HUNG_UP):
+        return errors.Unauthenticated(
+            f"{server} hung up on this folder's certificate: it is from another deployment, or of "
+            "a role that this server does not answer"
         )
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
-        return errors.Unavailable(f"{server} cannot be reached; is it running? ({details})")
+        cause = connecting[1] if connecting else details
+        return errors.Unavailable(f"{server} cannot be reached; is it running? ({cause})")
     return errors.ProtocolError(f"{server} answered {code.name}: {details}")
 
 

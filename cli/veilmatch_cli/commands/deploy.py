@@ -1,34 +1,47 @@
 """init, serve, up and renew."""
 
 import os
+import shlex
 import shutil
 import signal
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 import click
 
 from veilmatch_cli.connecting import FOLDER, config_option
 from veilmatch_cli.passphrases import KEY_VARIABLE, key_passphrase, passphrase, passphrase_option
-from veilmatch_core.errors import AlreadyExists, InvalidArgument
+from veilmatch_core.errors import InvalidArgument
 
+_GIVEN = click.core.ParameterSource.COMMANDLINE
 _PARTIES = ("authserver", "dbserver", "admin")
 _key_passphrase_option = passphrase_option("--passphrase-file", "the secret key", KEY_VARIABLE)
+_ADDRESS: dict[str, Any] = {"show_default": True, "metavar": "HOST:PORT"}
+_db_address = click.option(
+    "--db-address", default="127.0.0.1:7441", help="Where clients reach it.", **_ADDRESS
+)
+_auth_address = click.option(
+    "--auth-address",
+    default="127.0.0.1:7442",
+    help="Where the database server reaches it.",
+    **_ADDRESS,
+)
 _stop_with_stdin = click.option("--stop-with-stdin", is_flag=True, hidden=True)
 
 
 def export_reminder(folder: object) -> str:
     return (
         "Losing the secret key loses every enrolment. Keep a copy away from this machine:\n"
-        f"  veilmatch keys export {folder} veilmatch.keys"
+        f"  veilmatch keys export {shlex.quote(str(folder))} veilmatch.keys"
     )
 
 
 @click.command()
 @click.argument("directory", metavar="DIR", type=FOLDER)
-@click.option("--db-address", default="127.0.0.1:7441", show_default=True, metavar="HOST:PORT")
-@click.option("--auth-address", default="127.0.0.1:7442", show_default=True, metavar="HOST:PORT")
+@_db_address
+@_auth_address
 @click.option("--security", type=click.Choice(["128", "256"]), default="128", show_default=True)
 @click.option(
     "--only", type=click.Choice(_PARTIES), help="Make one party's secrets, on its own host."
@@ -52,14 +65,13 @@ def init(
     from veilmatch_authserver import folder as authserver
     from veilmatch_authserver.keys.files import checked_passphrase
     from veilmatch_dbserver import folder as dbserver
-    from veilmatch_service.folders import Role, split_address
+    from veilmatch_service.folders import Role, require_unused, split_address
 
     if split_address(db_address) == split_address(auth_address):
         raise InvalidArgument("the two servers need different addresses")
     parties = [only] if only else _PARTIES
-    for folder in (directory / party for party in parties):
-        if folder.exists() and any(folder.iterdir()):
-            raise AlreadyExists(f"{folder} exists, and nothing in it is overwritten")
+    for party in parties:
+        require_unused(directory / party)
     if "authserver" in parties:
         secret = None
         if protect_key or passphrase_file:
@@ -130,9 +142,13 @@ def serve_dbserver(folder: Path, ray: str | None, stop_with_stdin: bool) -> None
 
 @click.command()
 @click.argument("directory", metavar="DIR", type=FOLDER)
+@_db_address
+@_auth_address
 @_key_passphrase_option
 @click.pass_context
-def up(context: click.Context, directory: Path, passphrase_file: Path | None) -> None:
+def up(
+    context: click.Context, /, directory: Path, passphrase_file: Path | None, **addresses: str
+) -> None:
     """Run init if needed, then both servers, until Ctrl-C.
 
     On one machine the servers cannot keep secrets from each other: use it for trials.
@@ -140,9 +156,12 @@ def up(context: click.Context, directory: Path, passphrase_file: Path | None) ->
     from veilmatch_bench.local import LocalDeployment
 
     if not any((directory / party).exists() for party in _PARTIES):
-        context.invoke(init, directory=directory, passphrase_file=passphrase_file)
-    secret = key_passphrase(directory / "authserver", passphrase_file)
+        context.invoke(init, directory=directory, passphrase_file=passphrase_file, **addresses)
+    elif any(context.get_parameter_source(name) is _GIVEN for name in addresses):
+        raise InvalidArgument(f"{directory} has its addresses; change them in its config files")
     deployment = LocalDeployment(directory, log_to_files=False)
+    deployment.require_free_ports()
+    secret = key_passphrase(directory / "authserver", passphrase_file)
     environment = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
     try:
         deployment.launch(
@@ -150,9 +169,8 @@ def up(context: click.Context, directory: Path, passphrase_file: Path | None) ->
         )
         deployment.launch("dbserver", env=environment)
         deployment.wait_until_ready()
-        click.echo(
-            f"Ready. In another shell: export VEILMATCH_CONFIG={deployment.admin.absolute()}"
-        )
+        admin = shlex.quote(str(deployment.admin.absolute()))
+        click.echo(f"Ready. In another shell: export VEILMATCH_CONFIG={admin}")
         while True:
             time.sleep(0.2)
             deployment.require_running()

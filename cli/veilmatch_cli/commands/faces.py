@@ -5,14 +5,43 @@ from typing import TYPE_CHECKING
 
 import click
 
-from veilmatch_cli.connecting import FILE, with_client
+from veilmatch_cli.connecting import with_client
 from veilmatch_cli.inputs import ModelChoice, face_model_options, load_labelled
 from veilmatch_cli.output import progress_bar, report
+from veilmatch_core.errors import InvalidArgument, InvalidFile
 
 if TYPE_CHECKING:
-    from veilmatch import Client
+    from veilmatch import Client, Gallery
+    from veilmatch.samples import Embeddings
 
 EXIT_NO_MATCH = 1
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)  # Before any model is loaded.
+
+
+def _opened(client: "Client", name: str, choice: ModelChoice) -> "Gallery":
+    """The gallery, embedding photos with the chosen files under its own model's profile."""
+    if choice == ModelChoice():
+        return client.gallery(name)
+    gallery: Gallery = client.gallery(name, face_model=lambda: choice.for_pin(gallery.model).load())
+    return gallery
+
+
+def _faces_of_one_subject(gallery: "Gallery", file: Path) -> list["Embeddings"]:
+    from veilmatch.files import read_labelled
+
+    try:
+        faces = gallery.checked(file)
+    except InvalidArgument as error:
+        raise type(error)(error if str(file) in str(error) else f"{file}: {error}") from None
+    try:
+        labelled = read_labelled(file) if len(faces) > 1 else None
+    except InvalidArgument:  # It has no labels.
+        return faces
+    if labelled and labelled.embeddings.shape[1] == gallery.dim and len({*labelled.subjects}) > 1:
+        raise InvalidFile(
+            f"{file} labels its rows as several subjects; enrol those with `veilmatch import`"
+        )
+    return faces
 
 
 @click.command()
@@ -33,21 +62,15 @@ def enrol(
 
     Every file is checked before any is sent.
     """
-    from veilmatch_core.errors import InvalidArgument
-
-    chosen, faces = client.gallery(gallery), []
-    for file in files:
-        try:
-            faces += chosen.checked(file)
-        except InvalidArgument as error:
-            raise type(error)(error if str(file) in str(error) else f"{file}: {error}") from None
+    chosen = _opened(client, gallery, model_choice)
+    faces = [face for file in files for face in _faces_of_one_subject(chosen, file)]
     ids = [chosen.enrol(subject, face) for face in faces]
     report(as_json, {"gallery": gallery, "subject": subject, "templates": ids}, "\n".join(ids))
 
 
 @click.command("import")
 @click.argument("gallery")
-@click.argument("source", metavar="FILE_OR_FOLDER", type=click.Path(path_type=Path))
+@click.argument("source", metavar="FILE_OR_FOLDER", type=click.Path(exists=True, path_type=Path))
 @face_model_options
 @with_client
 def import_labelled(
@@ -57,12 +80,8 @@ def import_labelled(
 
     After an interruption, run it again: it adds no duplicates.
     """
-    from dataclasses import replace
-
     chosen = client.gallery(gallery)
-    labelled = load_labelled(
-        source, replace(model_choice, model=model_choice.model or chosen.info().model)
-    )
+    labelled = load_labelled(source, model_choice.for_pin(chosen.model))
     with progress_bar("Importing") as progress:
         done = chosen.enrol_many(
             labelled.subjects, labelled.embeddings, model=labelled.model, progress=progress
@@ -86,7 +105,7 @@ def verify(
     as_json: bool,
 ) -> int:
     """Verify a photo or an embedding. Exit 0: match, 1: no match, 2: error."""
-    match = client.gallery(gallery).verify(subject, file).match
+    match = _opened(client, gallery, model_choice).verify(subject, file).match
     report(as_json, {"match": match}, "match" if match else "no match")
     return 0 if match else EXIT_NO_MATCH
 
@@ -103,7 +122,7 @@ def identify(
     client: "Client", gallery: str, file: Path, top: int, model_choice: ModelChoice, as_json: bool
 ) -> int:
     """Print the subjects that match, best first. Exit 0: some, 1: nobody, 2: error."""
-    found = client.gallery(gallery).identify(file, top)
+    found = _opened(client, gallery, model_choice).identify(file, top)
     report(as_json, {"subjects": found}, "\n".join(found))
     if not (found or as_json):
         click.echo("Nobody matches.", err=True)
