@@ -1,0 +1,175 @@
+"""Both servers inside the test, on TLS and SQLite, so that it holds the key and sees traffic."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import numpy as np
+
+from veilmatch_authserver import folder as auth_folder
+from veilmatch_authserver import phases
+from veilmatch_authserver.keys.store import KeyStore
+from veilmatch_authserver.server import SERVICE
+from veilmatch_authserver.service import AuthenticationService
+from veilmatch_bench.local import free_addresses
+from veilmatch_core.encryption import Encryptor
+from veilmatch_dbserver import folder as db_folder
+from veilmatch_dbserver.access.throttle import Throttle
+from veilmatch_dbserver.authservers import AuthServers
+from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.index.cache import BlockCache
+from veilmatch_dbserver.index.shard import Shard
+from veilmatch_dbserver.keyring import Keyring
+from veilmatch_dbserver.matching.conceal import conceal
+from veilmatch_dbserver.operations import enrolment, galleries, identification, verification
+from veilmatch_dbserver.operations.erasure import Eraser
+from veilmatch_dbserver.operations.rotation import with_first_key
+from veilmatch_dbserver.storage.store import Store
+from veilmatch_dbserver.storage.templates import Template
+from veilmatch_proto.v1 import database_pb2
+from veilmatch_service.calls import guarded
+from veilmatch_service.folders import Role
+
+
+class Recorder:
+    """Stands before the authentication server's calls. `tamper` may change each reply."""
+
+    def __init__(self, service):
+        self.received, self.sent, self.tamper = [], [], None
+        for method in SERVICE.descriptor.methods:
+            call = getattr(service, method.name)
+            recorded = self._stream(call) if method.server_streaming else self._single(call)
+            setattr(
+                self,
+                method.name,
+                guarded(method.name, recorded, SERVICE.callers, method.server_streaming),
+            )
+
+    def _in(self, request):
+        self.received.append(request)
+        return request
+
+    def _out(self, reply):
+        self.sent.append(reply)
+        return self.tamper(reply) if self.tamper else reply
+
+    def _single(self, call):
+        return lambda request, context: self._out(call(self._in(request), context))
+
+    def _stream(self, call):
+        def replies(requests, context):
+            for reply in call(map(self._in, requests), context):
+                if (reply := self._out(reply)) is None:
+                    return
+                yield reply
+
+        return replies
+
+
+class Parties:
+    def __init__(self, folder, security=128):
+        auth, db, [address] = folder / "authserver", folder / "dbserver", free_addresses(1)
+        auth_folder.create_folder(auth, address, security)
+        db_folder.create_folder(db, address, address)
+        shutil.copy(auth / Role.AUTHSERVER.authority, db)
+        self.keys = KeyStore(auth)
+        [self.key] = self.keys.all()
+        self.parameters, self.encryptor = self.key.parameters, Encryptor(self.key.public)
+        self.recorder = Recorder(AuthenticationService(auth, self.keys))
+        self._server = grpc.server(
+            ThreadPoolExecutor(8), options=[("grpc.max_receive_message_length", -1)]
+        )
+        SERVICE.register(self.recorder, self._server)
+        pair = [(auth / name).read_bytes() for name in ("tls.key", "tls.pem")]
+        trusted = (db / Role.DBSERVER.authority).read_bytes()
+        self._server.add_secure_port(address, grpc.ssl_server_credentials([pair], trusted, True))
+        self._server.start()
+
+        self.store = Store.of(db, db_folder.DatabaseSettings.read(db, Role.DBSERVER))
+        self.store.prepare()
+        authservers = AuthServers(db, [address])
+        keyring = Keyring(db, authservers)
+        index = Shard(self.store.database, keyring.evaluator, BlockCache(db / "cache"), 2)
+        self.backend = Backend(self.store, authservers, keyring, index, ThreadPoolExecutor(2))
+        with_first_key(self.backend, self.store.catalog.now())
+        self.evaluator, self.eraser = keyring.evaluator(self.key.id), Eraser(self.backend)
+
+    def close(self):
+        self.backend.authservers.close()
+        self._server.stop(0).wait()
+        self.store.database.close()
+
+    def gallery(self, scheme="ckks", dim=512, **settings):
+        settings = {"threshold": 0.4, "identify_threshold": 0.4, "max_failures": 0, **settings}
+        request = database_pb2.CreateGalleryRequest(
+            name=os.urandom(8).hex(), scheme=scheme, dim=dim, settings=settings
+        )
+        return galleries.create(self.store, self.parameters, request)
+
+    def encrypt(self, gallery, embeddings):
+        """Ready ciphertexts pass through."""
+        if isinstance(embeddings, bytes):
+            return embeddings
+        return gallery.scheme.encrypt(
+            self.encryptor, gallery.scheme.templates(np.atleast_2d(embeddings))
+        )
+
+    def _template(self, subject):
+        return Template(os.urandom(16), str(subject), self.store.pseudonyms.of(str(subject)))
+
+    def enrol(self, gallery, subject, embedding):
+        enrolment.enrol(
+            self.backend,
+            gallery,
+            self._template(subject),
+            self.key.id,
+            self.encrypt(gallery, embedding),
+        )
+
+    def fill(self, gallery, embeddings, first=0):
+        """Subjects are numbered from `first`, and take the places of their numbers."""
+        lanes = gallery.scheme.lanes
+        start = min(-first % lanes, len(embeddings))
+        stop = start + (len(embeddings) - start) // lanes * lanes
+        for i in range(start):
+            self.enrol(gallery, first + i, embeddings[i])
+        if bodies := [
+            self.encrypt(gallery, embeddings[at : at + lanes]) for at in range(start, stop, lanes)
+        ]:
+            batch = [self._template(first + i) for i in range(start, stop)]
+            enrolment.import_pages(self.backend, gallery, batch, self.key.id, bodies)
+        for i in range(stop, len(embeddings)):
+            self.enrol(gallery, first + i, embeddings[i])
+
+    def verify(self, gallery, subject, probe):
+        arguments = (gallery, str(subject), self.key.id, self.encrypt(gallery, probe))
+        return verification.verify(
+            self.backend, Throttle(self.store.database), *arguments, conceal_unknown=False
+        )
+
+    def identify(self, gallery, probe, top=5):
+        return identification.identify(
+            self.backend, gallery, [self.key.id], self.encrypt(gallery, probe), top
+        )
+
+    def decrypt(self, concealed):
+        return phases.decrypt(self.keys, concealed)
+
+    def raw_scores(self, gallery, probe):
+        """Every similarity by place, unrounded: what no party of a real deployment can compute."""
+        matcher, scores = self.backend.matcher(gallery), {}
+        sample = matcher.load(self.key.id, self.encrypt(gallery, probe))
+        for part in matcher.search(sample, gallery.id, [self.key.id]).scores:
+            values = (
+                self.decrypt(conceal(self.evaluator, part.ciphertext, part.positions))
+                / gallery.scheme.unit
+            )
+            scores.update(zip(part.places.tolist(), values, strict=True))
+        return scores
+
+    def seen_during(self, action):
+        """What the authentication server received, and what it sent."""
+        self.recorder.received, self.recorder.sent = [], []
+        action()
+        return self.recorder.received, self.recorder.sent

@@ -1,0 +1,196 @@
+"""A client with a valid certificate sends what no SDK would.
+
+Each check is the only guard of some probe.
+"""
+
+import numpy as np
+import pytest
+
+from support import people
+from veilmatch_authserver.admission import failed_checks
+from veilmatch_core import codewords, ntru
+from veilmatch_core.errors import MalformedCiphertext
+from veilmatch_core.schemes.ckks import SCALE
+
+ADA = people(1)[0]
+
+
+def honest(scheme):
+    return scheme.templates(ADA[None])[0]
+
+
+def phases_of(scheme, values, at=0):
+    phases = np.zeros(scheme.parameters.degree, np.int64)
+    phases[at : at + len(values)] = scheme.encode(np.asarray(values))
+    return phases
+
+
+def with_squares(values, total):
+    """The values, with the last few changed so that their squares sum to `total` exactly."""
+    values = [*map(int, values[:-12]), *[0] * 12]
+    left = total - sum(value**2 for value in values)
+    for i in range(1, 13):
+        values[-i] = int(np.sqrt(float(left)) * (1 - 1e-15)) if left > 4 else min(left, 1)
+        left -= values[-i] ** 2
+    assert left == 0
+    return np.array(values)
+
+
+def wrapped_around(scheme):
+    """Far too long, and of the right norm modulo q or t."""
+    wrap = (
+        scheme.parameters.modulus if scheme.name == "ckks" else 3 * scheme.parameters.plain_modulus
+    )
+    stretch = np.sqrt(1 + wrap / scheme.norm) * 0.9
+    return phases_of(scheme, with_squares(np.trunc(honest(scheme) * stretch), scheme.norm + wrap))
+
+
+def offset_by_a_constant(scheme):
+    """Which decoys that sum to zero would miss. Its norm is right modulo q or t, too."""
+    wrap = (
+        scheme.parameters.modulus if scheme.name == "ckks" else 3 * scheme.parameters.plain_modulus
+    )
+    offset = int(np.sqrt(wrap / scheme.dim) * 0.97)
+    return phases_of(scheme, with_squares(honest(scheme) + offset, scheme.norm + wrap))
+
+
+def norm_repaired_by_noise(scheme):
+    """BFV: a template that is 4 too long, and noise whose square takes that off again."""
+    q, t = scheme.parameters.modulus, scheme.parameters.plain_modulus
+    values = with_squares(honest(scheme), scheme.norm + 4)
+    gap = (scheme.product_phase(scheme.norm) - scheme.product_phase(scheme.norm + 4)) % q
+    phases = phases_of(scheme, values)
+    phases[: scheme.dim] += np.rint(np.sqrt(gap / t / scheme.dim)).astype(np.int64) * np.resize(
+        [1, -1], scheme.dim
+    )
+    return phases
+
+
+def stray_value(scheme):
+    """Too small to change the norm, and in a neighbour's lane."""
+    phases = phases_of(scheme, honest(scheme))
+    phases[scheme.dim + 5] = 600
+    return phases
+
+
+def noisy(scheme):
+    phases = phases_of(scheme, honest(scheme))
+    phases[: scheme.dim] += np.random.default_rng(0).integers(-(2**17), 2**17, scheme.dim)
+    return phases
+
+
+def random_phases(scheme):
+    return np.random.default_rng(0).integers(-(2**62), 2**62, scheme.parameters.degree)
+
+
+MALFORMED = {
+    # The probe, and the checks that it fails under CKKS and under BFV. None: at least one.
+    "zero": (lambda s: phases_of(s, [0]), {"norm"}, {"norm"}),
+    "shorter": (lambda s: phases_of(s, honest(s) // 2), {"norm"}, {"norm"}),
+    "scaled": (
+        lambda s: phases_of(s, honest(s) * 40),
+        {"norm", "projections"},
+        {"norm", "projections"},
+    ),
+    "another lane": (lambda s: phases_of(s, honest(s), at=512), {"support"}, {"support"}),
+    "stray value": (stray_value, {"support"}, {"support"}),
+    "random": (random_phases, None, None),
+    "wrapped around": (wrapped_around, {"projections"}, {"projections"}),
+    "offset by a constant": (offset_by_a_constant, {"projections"}, {"projections"}),
+    "noisy": (noisy, {"norm"}, None),
+}
+
+
+def failures(parties, gallery, body):
+    matcher = parties.backend.matcher(gallery)
+    return failed_checks(parties.keys, matcher.evidence(matcher.load(parties.key.id, body)))
+
+
+def assert_refused_everywhere(parties, name, body):
+    for hide_scores in (True, False):
+        gallery = parties.gallery(
+            name, hide_scores=hide_scores, threshold=-1, identify_threshold=-1
+        )
+        parties.enrol(gallery, "ada", ADA)
+        for call in (
+            lambda g: parties.verify(g, "ada", body),
+            lambda g: parties.identify(g, body),
+            lambda g: parties.enrol(g, "eve", body),
+        ):
+            with pytest.raises(MalformedCiphertext, match="admission"):
+                call(gallery)
+        assert parties.identify(gallery, ADA) == ["ada"]
+
+
+@pytest.mark.parametrize("name", ["ckks", "bfv"])
+@pytest.mark.parametrize("kind", MALFORMED)
+def test_a_malformed_probe_is_refused(parties, name, kind):
+    gallery, (make, *expected) = parties.gallery(name), MALFORMED[kind]
+    body = parties.encryptor.encrypt_phases(make(gallery.scheme))
+    failed = failures(parties, gallery, body)
+    assert failed == (expected[name == "bfv"] or failed) != set()
+    assert_refused_everywhere(parties, name, body)
+
+
+def test_bfv_noise_cannot_repair_a_wrong_norm(parties):
+    gallery = parties.gallery("bfv")
+    phases = norm_repaired_by_noise(gallery.scheme)
+    # Encryption's own noise moves the square by more than a codeword, so the client uses none.
+    primes = np.array(parties.parameters.primes)[:, None]
+    q, t = parties.parameters.modulus, parties.parameters.plain_modulus
+    for i in range(gallery.scheme.dim):
+        square = t * sum(int(phase) ** 2 for phase in phases[:512])
+        miss = (square - gallery.scheme.product_phase(gallery.scheme.norm) + q // 2) % q - q // 2
+        if abs(miss) < q / t / 8:
+            break
+        noise = phases[i] - codewords.encode(codewords.decode(phases[i], q, t), q, t)
+        phases[i] -= round(miss / (2 * t * int(noise)))
+    body = np.stack([phases % primes, np.zeros((2, len(phases)))]).astype("<u4").tobytes()
+    assert failures(parties, gallery, body) == {"noise"}
+    assert_refused_everywhere(parties, "bfv", body)
+
+
+def test_a_ckks_probe_holding_a_third_is_refused(parties):
+    """1/3 modulo q, in nine places: its square is whole, and a third of projections miss it."""
+    gallery, q = parties.gallery(), parties.parameters.modulus
+    values = honest(gallery.scheme)
+    values[:9] = 0
+    values = np.rint(values * (SCALE / np.linalg.norm(values))).astype(np.int64)
+    values[:9] = (pow(3, -1, q) + q // 2) % q - q // 2
+    for _ in range(20):
+        assert "projections" in failures(parties, gallery, parties.encryptor.encrypt_phases(values))
+
+
+@pytest.mark.parametrize("kind", ["zeros", "ones", "centre", "one bit more", "planes swapped"])
+def test_ntru_bits_of_the_wrong_weight_are_refused(parties, kind):
+    gallery = parties.gallery("ntru")
+    bits = honest(gallery.scheme)
+    bits = {
+        "zeros": bits * 0,
+        "ones": bits * 0 + 1,
+        "centre": np.r_[np.ones(512, int), bits[512:1024], np.zeros(512, int)],
+        "one bit more": bits | (np.arange(1536) == 1024 + bits[1024:].argmin()),
+        "planes swapped": np.roll(bits, 512),
+    }[kind]
+    body = gallery.scheme.encrypt(parties.encryptor, bits[None])
+    assert failures(parties, gallery, body) == {"planes"}
+    assert_refused_everywhere(parties, "ntru", body)
+
+
+@pytest.mark.parametrize("noise", [13, 2048])
+def test_a_noisy_ntru_ciphertext_is_refused_even_if_it_decrypts(parties, noise):
+    scheme = parties.gallery("ntru").scheme
+    ciphertext = parties.encryptor.encrypt_bits(honest(scheme)[None])
+    ciphertext += np.random.default_rng(0).integers(-noise, noise + 1, ciphertext.shape)
+    bits = ntru.without_spare_bits(parties.key.ntru.decrypt(ciphertext)[0], 1536)
+    assert np.array_equal(bits[0], honest(scheme)) == (noise == 13)
+    assert_refused_everywhere(parties, "ntru", scheme.pack(ciphertext))
+
+
+@pytest.mark.parametrize("name", ["ckks", "bfv", "ntru"])
+def test_honest_probes_are_admitted(parties, parties_256, name):
+    for running in (parties, parties_256):
+        for dim in (128, 512, 1024):
+            gallery = running.gallery(name, dim)
+            for embedding in people(8, dim):
+                assert failures(running, gallery, running.encrypt(gallery, embedding)) == set()

@@ -1,0 +1,60 @@
+"""One suite over scheme, hiding and security level, through three real processes."""
+
+import numpy as np
+import pytest
+
+from support import SCHEMES, again, new_gallery, people
+from veilmatch_bench.local import temporary_deployment
+from veilmatch_core.schemes import SCHEMES as BY_NAME
+from veilmatch_core.templates import clear_templates, similarity_at_cosine
+
+
+@pytest.fixture(scope="module", params=[128, 256])
+def admin(request):
+    with temporary_deployment(request.param) as deployment, deployment.client() as client:
+        assert client.status().security == request.param
+        yield client
+
+
+@pytest.fixture(scope="module", params=["synthetic", "lfw_edgeface", "lfw_facenet"])
+def data(request):
+    """Embeddings in which neighbouring rows are often of one person, and a lax cosine threshold."""
+    if request.param == "synthetic":
+        rng, centres = np.random.default_rng(0), np.repeat(people(60), 20, axis=0)
+        return np.array([again(c, rng.uniform(0.3, 0.8), i) for i, c in enumerate(centres)]), 0.25
+    with np.load(request.getfixturevalue("faces") / f"{request.param}.npz") as file:
+        return file["embeddings"][:2400], 0.2 if "edge" in request.param else 0.45
+
+
+@pytest.fixture(scope="module", params=SCHEMES)
+def enrolled(request, admin, data):
+    scheme, (embeddings, cosine) = request.param, data
+    embeddings = embeddings[: 150 if scheme == "ntru" else None]
+    gallery = new_gallery(admin, scheme, threshold=cosine, identify_threshold=cosine)
+    gallery.enrol_many(range(len(embeddings)), embeddings)
+    kind = BY_NAME[scheme].kind
+    yield gallery, embeddings, clear_templates(kind, embeddings), similarity_at_cosine(kind, cosine)
+    admin.delete_gallery(gallery.name)
+
+
+@pytest.mark.parametrize("hide_scores", [True, False], ids=["hidden", "visible"])
+def test_decisions_and_order_are_the_clear_ones(enrolled, hide_scores):
+    gallery, embeddings, templates, threshold = enrolled
+    gallery.update(hide_scores=hide_scores)
+    tolerance, clear = 1e-3 if gallery.scheme == "ckks" else 0, templates @ templates.T
+
+    closest = np.argpartition(np.abs(clear - threshold).ravel(), 4)[:4]
+    just_outside = np.argpartition(np.abs(np.abs(clear - threshold) - 1.2e-3).ravel(), 8)[:8]
+    for subject, probe in zip(*np.divmod([0, 1, *closest, *just_outside], len(clear)), strict=True):
+        margin = clear[subject, probe] - threshold
+        assert (
+            gallery.verify(subject, embeddings[probe]).match == (margin >= 0)
+            or abs(margin) < tolerance
+        )
+
+    for probe in just_outside[:3] % len(clear):
+        found = list(map(int, gallery.identify(embeddings[probe], top=1000)))
+        wrong = set(found) ^ set(np.flatnonzero(clear[probe] >= threshold))
+        assert all(abs(clear[probe, subject] - threshold) < tolerance for subject in wrong)
+        assert np.diff(clear[probe, found]).max(initial=0) < tolerance + 1e-9
+        assert len(found) == len(set(found))
