@@ -31,6 +31,7 @@ class Keyring:
         return signed
 
     def fetch(self, key_id: str) -> tuple[PublicKey, EvaluationKeys]:
+        """All that an evaluator is made from. None of it is secret."""
         public = signed_keys.verified(self.signed(key_id), self._folder)
         keys = self._authservers.ask(lambda stub: stub.GetEvaluationKeys, KeyId(id=key_id))
         with from_other_server():

@@ -1,7 +1,4 @@
-"""Deep blocks on disk, so that a restart need not build them again.
-
-Any file here may be deleted.
-"""
+"""Deep blocks on disk, so that a restart need not build them again. Any may be deleted."""
 
 import hashlib
 import shutil

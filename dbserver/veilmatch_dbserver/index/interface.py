@@ -1,7 +1,4 @@
-"""The work of a search that can be spread out.
-
-One shard does it all, or Ray's do it between them.
-"""
+"""The work of a search that can be spread out. One shard does it all, or Ray's share it."""
 
 from collections.abc import Collection, Mapping
 from typing import Protocol
@@ -33,5 +30,11 @@ class Index(Protocol):
         """The same for all of a deleted gallery."""
 
     def status(self) -> list[ShardStatus]: ...
+
+    def problems(self) -> list[str]:
+        """Why a search would fail or wait now. It answers from memory, and at once."""
+
+    def warnings(self) -> list[str]:
+        """What an operator should see to, though searches work."""
 
     def close(self) -> None: ...

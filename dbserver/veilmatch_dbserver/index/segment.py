@@ -28,9 +28,8 @@ class Snapshot:
     revision: int = -1
     depth: int = -1
     blocks: tuple[Block, ...] = ()
-    live: Mapping[str, tuple[Integers, Integers]] = field(
-        default_factory=dict
-    )  # Positions and places.
+    # For each key, the positions and the places of the templates under it.
+    live: Mapping[str, tuple[Integers, Integers]] = field(default_factory=dict)
     damaged: frozenset[int] = frozenset()
 
     def scores(
@@ -47,15 +46,8 @@ class Snapshot:
                 for block in self.blocks
                 if block.id.key_id == key_id
             }
-            scores.append(
-                Scores(
-                    key_id,
-                    merge(evaluator, scheme.layout, finished),
-                    positions,
-                    places,
-                    self.revision,
-                )
-            )
+            merged = merge(evaluator, scheme.layout, finished)
+            scores.append(Scores(key_id, merged, positions, places, self.revision))
         return Scan(scores, set(self.damaged))
 
 
@@ -67,7 +59,7 @@ class Segment:
         scheme: RingScheme,
         database: Database,
         evaluators: Evaluators,
-        cache: SegmentCache,
+        cache: SegmentCache | None,
     ) -> None:
         self._gallery_id, self._scheme = gallery_id, scheme
         self._first = number * scheme.layout.segment_pages
@@ -85,14 +77,16 @@ class Segment:
             if not self.is_current(depth):
                 with self._database.snapshot() as connection:
                     self.snapshot = self._read(connection, depth)
-                self._cache.keep_only([block.id for block in self.snapshot.blocks])
+                if self._cache:
+                    self._cache.keep_only([block.id for block in self.snapshot.blocks])
             return self.snapshot
 
     def forget(self, page_numbers: Collection[int]) -> None:
         with self._lock:
             kept = (b for b in self.snapshot.blocks if not any(map(b.id.covers, page_numbers)))
             self.snapshot = Snapshot(blocks=tuple(kept))
-            self._cache.drop(page_numbers)
+            if self._cache:
+                self._cache.drop(page_numbers)
 
     def _read(self, connection: Connection, depth: int) -> Snapshot:
         layout = self._scheme.layout
@@ -116,15 +110,13 @@ class Segment:
 
     def _block(self, connection: Connection, pages: Sequence[Page], key_id: str) -> Block:
         """From memory, from disk, or else built from shallower blocks and from the pages."""
-        held, ring = (
-            {block.id: block for block in self.snapshot.blocks},
-            ring_for(self._scheme.parameters),
-        )
+        held = {block.id: block for block in self.snapshot.blocks}
+        ring = ring_for(self._scheme.parameters)
 
         def built(block_id: BlockId) -> Block | None:
-            return held.get(block_id) or self._cache.load(
-                block_id, ring.tiled_shape(1 << block_id.depth)
-            )
+            if block_id in held or not self._cache:
+                return held.get(block_id)
+            return self._cache.load(block_id, ring.tiled_shape(1 << block_id.depth))
 
         def with_body(page: Page) -> Page:
             return stored_pages.in_range(
@@ -132,8 +124,8 @@ class Segment:
             )[0]
 
         if (block := built(BlockId.of(pages, key_id))) is None:
-            block = Builder(self._evaluators(key_id), self._scheme.layout, built, with_body).build(
-                pages
-            )
-            self._cache.save(block)
+            builder = Builder(self._evaluators(key_id), self._scheme.layout, built, with_body)
+            block = builder.build(pages)
+            if self._cache:
+                self._cache.save(block)
         return block

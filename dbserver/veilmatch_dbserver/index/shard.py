@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from veilmatch_core.errors import WrongKey
+from veilmatch_core.errors import UnknownGallery, WrongKey
 from veilmatch_core.ring import Tiled, ring_for
 from veilmatch_core.ring.scan import BLOCKS_AT_ONCE
 from veilmatch_core.schemes import RingScheme
@@ -14,6 +14,7 @@ from veilmatch_core.templates import Floats, Integers
 from veilmatch_dbserver.index.blocks import BlockId, best_depth, orbit
 from veilmatch_dbserver.index.cache import BlockCache
 from veilmatch_dbserver.index.segment import Evaluators, Segment, Snapshot
+from veilmatch_dbserver.index.share import WHOLE, Share
 from veilmatch_dbserver.matching.blinding import Blinded, blind
 from veilmatch_dbserver.matching.scores import Scan
 from veilmatch_dbserver.storage import pages as stored_pages
@@ -32,6 +33,7 @@ _LEAST_SPREAD = 8
 @dataclass
 class _Gallery:
     segments: dict[int, Segment] = field(default_factory=dict)
+    stored_revisions: dict[int, int] = field(default_factory=dict)  # Of other shards' too.
     revision: int = -1
     warmed_revision: int | None = None
     warmed_at: float = field(default_factory=time.monotonic)
@@ -42,48 +44,50 @@ class Shard:
     """Every search first asks the database what has changed, so nobody need tell a shard."""
 
     def __init__(
-        self,
-        database: Database,
-        evaluators: Evaluators,
-        cache: BlockCache,
-        threads: int,
-        owns: Callable[[int], bool] = lambda segment: True,
+        self, database: Database, evaluators: Evaluators, cache: BlockCache | None, threads: int
     ) -> None:
         self._database, self._evaluators, self._cache = database, evaluators, cache
-        self._threads, self._owns = threads, owns
-        self._scanners, self._builders = (
-            background_pool(threads, name) for name in ("scan", "build")
-        )
+        self._threads = threads
+        self._scanners = background_pool(threads, "scan")
+        self._builders = background_pool(threads, "build")
         self._galleries: dict[int, _Gallery] = {}
+
+    def _gallery(self, gallery_id: int) -> _Gallery:
+        return self._galleries.setdefault(gallery_id, _Gallery())
 
     def _segment(
         self, gallery: _Gallery, gallery_id: int, scheme: RingScheme, number: int
     ) -> Segment:
-        cache = self._cache.of(gallery_id, number)
-        new = Segment(gallery_id, number, scheme, self._database, self._evaluators, cache)
-        return gallery.segments.setdefault(number, new)
+        if number not in gallery.segments:
+            cache = self._cache.of(gallery_id, number) if self._cache else None
+            gallery.segments[number] = Segment(
+                gallery_id, number, scheme, self._database, self._evaluators, cache
+            )
+        return gallery.segments[number]
 
-    def _survey(self, gallery_id: int, scheme: RingScheme) -> tuple[list[Segment], int]:
-        """The segments that are ours, each told of its changes, and the depth to hold them at."""
-        gallery, size = (
-            self._galleries.setdefault(gallery_id, _Gallery()),
-            scheme.layout.segment_pages,
-        )
+    def _survey(
+        self, gallery_id: int, scheme: RingScheme, share: Share
+    ) -> tuple[dict[int, Segment], int]:
+        """The share's segments, each told of its changes, and the depth to hold them at."""
+        gallery, size = self._gallery(gallery_id), scheme.layout.segment_pages
         with gallery.lock, self._database.snapshot() as connection:
             changed = stored_pages.changed_segments(connection, gallery_id, size, gallery.revision)
-            for number in filter(self._owns, changed):
-                self._segment(gallery, gallery_id, scheme, number).stored_revision = changed[number]
+            gallery.stored_revisions.update(changed)
             gallery.revision = max([gallery.revision, *changed.values()])
-            pages = min(stored_pages.count(connection, gallery_id), size * len(gallery.segments))
-            return [s for _, s in sorted(gallery.segments.items())], best_depth(
-                scheme.layout, pages
-            )
+            segments = {}
+            for number in share.segments(gallery_id, len(gallery.stored_revisions)):
+                if number not in gallery.stored_revisions:
+                    raise UnknownGallery("the gallery's pages are gone: it is being deleted")
+                segments[number] = self._segment(gallery, gallery_id, scheme, number)
+                segments[number].stored_revision = gallery.stored_revisions[number]
+            pages = min(stored_pages.count(connection, gallery_id), size * len(segments))
+            return segments, best_depth(scheme.layout, pages)
 
-    def _snapshots(self, segments: list[Segment], depth: int) -> list[Snapshot]:
-        stale = [segment for segment in segments if not segment.is_current(depth)]
+    def _snapshots(self, segments: Mapping[int, Segment], depth: int) -> list[Snapshot]:
+        stale = [segment for segment in segments.values() if not segment.is_current(depth)]
         if len(stale) > 1:
             list(self._builders.map(lambda segment: segment.current(depth), stale))
-        return [segment.current(depth) for segment in segments]
+        return [segment.current(depth) for segment in segments.values()]
 
     def _map(self, function: Callable[[T], U], items: Sequence[T]) -> Iterable[U]:
         return map(function, items) if len(items) < 2 else self._scanners.map(function, items)
@@ -93,9 +97,13 @@ class Shard:
         list(self._map(lambda part: [function(i) for i in range(part, count, parts)], range(parts)))
 
     def scan(
-        self, gallery_id: int, scheme: RingScheme, reversed_probes: Mapping[str, Floats]
+        self,
+        gallery_id: int,
+        scheme: RingScheme,
+        reversed_probes: Mapping[str, Floats],
+        share: Share = WHOLE,
     ) -> Scan:
-        snapshots = self._snapshots(*self._survey(gallery_id, scheme))
+        snapshots = self._snapshots(*self._survey(gallery_id, scheme, share))
         blocks, orbits = [block for snapshot in snapshots for block in snapshot.blocks], {}
         for key_id in {block.id.key_id for block in blocks}:
             if key_id not in reversed_probes:
@@ -117,11 +125,8 @@ class Shard:
         products: dict[BlockId, Floats] = {}
         for key_id, query in orbits.items():
             blocks = {b.id: b.tiled for s in snapshots for b in s.blocks if b.id.key_id == key_id}
-            products.update(
-                zip(
-                    blocks, ring_for(scheme.parameters).scan([*blocks.values()], query), strict=True
-                )
-            )
+            scanned = ring_for(scheme.parameters).scan([*blocks.values()], query)
+            products.update(zip(blocks, scanned, strict=True))
         return Scan.joined(
             snapshot.scores(scheme, self._evaluators, products) for snapshot in snapshots
         )
@@ -129,13 +134,18 @@ class Shard:
     def blind(self, key_id: str, theirs: Ciphertexts, ours: Integers, bits: int) -> Blinded:
         return blind(self._evaluators(key_id), theirs, ours, bits)
 
-    def warm(self, galleries: Mapping[int, RingScheme]) -> None:
+    def warm(self, galleries: Mapping[int, RingScheme], share: Share = WHOLE) -> None:
         for gallery_id in set(self._galleries) - set(galleries):
             self._galleries.pop(gallery_id, None)
-        self._cache.drop_galleries(lambda gallery_id: gallery_id not in galleries)
+        if self._cache:
+            self._cache.drop_galleries(lambda gallery_id: gallery_id not in galleries)
         for gallery_id, scheme in galleries.items():
-            gallery = self._galleries.setdefault(gallery_id, _Gallery())
-            segments, depth = self._survey(gallery_id, scheme)
+            gallery = self._gallery(gallery_id)
+            segments, depth = self._survey(gallery_id, scheme, share)
+            with gallery.lock:  # Let go of what another shard has taken over.
+                ours = share.segments(gallery_id, len(gallery.stored_revisions))
+                for number in gallery.stored_revisions.keys() - ours:
+                    gallery.segments.pop(number, None)
             quiet = gallery.warmed_revision in (None, gallery.revision)
             gallery.warmed_revision = gallery.revision
             if quiet or time.monotonic() - gallery.warmed_at > _LONGEST_STALE_SECONDS:
@@ -143,10 +153,8 @@ class Shard:
                 gallery.warmed_at = time.monotonic()
 
     def forget(self, gallery_id: int, scheme: RingScheme, page_numbers: Collection[int]) -> None:
-        gallery = self._galleries.setdefault(gallery_id, _Gallery())
-        for number in filter(
-            self._owns, {page // scheme.layout.segment_pages for page in page_numbers}
-        ):
+        gallery = self._gallery(gallery_id)
+        for number in {page // scheme.layout.segment_pages for page in page_numbers}:
             with gallery.lock:
                 segment = self._segment(gallery, gallery_id, scheme, number)
             segment.forget(page_numbers)
@@ -154,7 +162,8 @@ class Shard:
     def drop(self, gallery_id: int) -> None:
         for segment in list(self._galleries.pop(gallery_id, _Gallery()).segments.values()):
             segment.forget(())  # Waits for a build that could still write to the cache.
-        self._cache.drop_galleries(gallery_id.__eq__)
+        if self._cache:
+            self._cache.drop_galleries(gallery_id.__eq__)
 
     def status(self) -> list[ShardStatus]:
         held = [
@@ -165,6 +174,12 @@ class Shard:
         )
         size = sum(block.tiled.nbytes for snapshot in held for block in snapshot.blocks)
         return [ShardStatus(name="local", ready=True, templates=templates, bytes=size)]
+
+    def problems(self) -> list[str]:
+        return []
+
+    def warnings(self) -> list[str]:
+        return []
 
     def close(self) -> None:
         for pool in (self._scanners, self._builders):

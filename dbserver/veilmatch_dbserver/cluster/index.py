@@ -1,0 +1,160 @@
+"""The index as a whole: asks every shard, and adds shards as the galleries grow."""
+
+import math
+import threading
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import ray
+
+from veilmatch_core.errors import Unavailable
+from veilmatch_core.names import MAX_TEMPLATES_PER_SUBJECT
+from veilmatch_core.schemes import RingScheme
+from veilmatch_core.templates import Floats, Integers
+from veilmatch_dbserver.cluster.member import Member, Recipe
+from veilmatch_dbserver.cluster.packing import unpack
+from veilmatch_dbserver.cluster.worker import Keys
+from veilmatch_dbserver.index.share import Share
+from veilmatch_dbserver.keyring import Keyring
+from veilmatch_dbserver.matching.blinding import Blinded, blind
+from veilmatch_dbserver.matching.scores import Scan
+from veilmatch_dbserver.storage import pages
+from veilmatch_dbserver.storage.store import Store
+from veilmatch_proto.v1.authentication_pb2 import BlindedComparisons, Ciphertexts
+from veilmatch_proto.v1.database_pb2 import Shard as ShardStatus
+from veilmatch_service.observability import log
+
+MAX_SHARDS = 1024
+_ERASURE_SECONDS = 20
+
+
+class ClusterIndex:
+    """The first `_serving` members share the searches. Any others are building their shares.
+
+    A search reads that number once and tells each shard, so its parts always make up the whole.
+    """
+
+    def __init__(self, recipe: Recipe, store: Store, keyring: Keyring) -> None:
+        self._recipe, self._settings = recipe, recipe.settings
+        self._store, self._keyring = store, keyring
+        self._members: list[Member] = []  # It only grows.
+        self._serving = self._wanted = 0
+        self._stored_keys: dict[str, ray.ObjectRef[Any]] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def _keys(self, key_ids: Iterable[str]) -> Keys:
+        keys = {}
+        for key_id in key_ids:
+            if (stored := self._stored_keys.get(key_id)) is None:
+                material = self._keyring.fetch(key_id)
+                with self._lock:
+                    self._require_open()
+                    stored = self._stored_keys.setdefault(key_id, ray.put(material))
+            keys[key_id] = stored
+        return keys
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise Unavailable("the database server is stopping")
+
+    def _searchers(self) -> list[Member]:
+        return self._members[: self._serving]
+
+    def scan(
+        self, gallery_id: int, scheme: RingScheme, reversed_probes: Mapping[str, Floats]
+    ) -> Scan:
+        if not (members := self._searchers()):
+            raise Unavailable("the shards have not started yet")
+        job = (self._keys(reversed_probes), gallery_id, scheme, reversed_probes)
+        calls = [m.call("scan", *job, Share(m.number, len(members))) for m in members]
+        return unpack(scheme, [call.result(self._settings.wait_seconds) for call in calls])
+
+    def blind(self, key_id: str, theirs: Ciphertexts, ours: Integers, bits: int) -> Blinded:
+        """Small batches stay here, so that a verification never depends on a shard."""
+        ready = [member for member in self._members if member.problem is None]
+        if len(ours) <= MAX_TEMPLATES_PER_SUBJECT or not ready:
+            return blind(self._keyring.evaluator(key_id), theirs, ours, bits)
+        job = (self._keys([key_id]), theirs.SerializeToString(), ours, bits)
+        call = min(ready, key=lambda member: member.load).call("blind", *job)
+        comparisons, flips = call.result(self._settings.wait_seconds)
+        return Blinded(BlindedComparisons.FromString(comparisons), flips.copy())
+
+    def warm(self, galleries: Mapping[int, RingScheme]) -> None:
+        """It waits for no shard. Being called every second, it is also the shards' heartbeat."""
+        for member in self._members:
+            member.check()
+        self._grow(galleries)
+        key_ids = self._store.catalog.now().key_ids
+        for retired in set(self._stored_keys).difference(key_ids):
+            del self._stored_keys[retired]
+        keys = self._keys(key_ids)
+        for member in self._members:
+            shards = max(self._serving, member.number + 1)
+            member.warm(keys, galleries, Share(member.number, shards))
+
+    def _grow(self, galleries: Mapping[int, RingScheme]) -> None:
+        """One shard joins at a time, and takes part in searches once its share is built."""
+        with self._store.database.reading() as connection:
+            size = sum(pages.count(connection, id_) * s.page_bytes for id_, s in galleries.items())
+        needed = math.ceil(size / 1e9 / self._settings.shard_gigabytes)
+        self._wanted = min(MAX_SHARDS, max(self._settings.shards, needed))
+        if not self._members:
+            self._add(self._wanted)
+            self._serving = self._wanted
+        elif len(self._members) > self._serving and self._members[-1].problem is None:
+            self._serving += 1
+            log.info("a shard has joined", shards=self._serving)
+        if len(self._members) == self._serving < self._wanted:
+            self._add(1)
+
+    def _add(self, count: int) -> None:
+        with self._lock:
+            self._require_open()
+            for _ in range(count):
+                self._members.append(Member(len(self._members), self._recipe))
+                self._members[-1].check()
+
+    def _tell_all(self, method: str, *arguments: object) -> None:
+        """Reaches every shard that it can, before it reports one that it cannot."""
+        calls, missing = [], None
+        for member in self._members:
+            try:
+                if member.has_started:
+                    calls.append(member.call(method, *arguments))
+            except Unavailable as error:
+                missing = error
+        for call in calls:
+            call.result(_ERASURE_SECONDS)
+        if missing:
+            raise missing
+
+    def forget(self, gallery_id: int, scheme: RingScheme, page_numbers: Collection[int]) -> None:
+        """A shard that is away comes back empty, or else reads what has changed as it is warmed."""
+        self._tell_all("forget", gallery_id, scheme, page_numbers)
+
+    def drop(self, gallery_id: int) -> None:
+        with suppress(Unavailable):  # Warming drops it too, and other erasures must not wait.
+            self._tell_all("drop", gallery_id)
+
+    def status(self) -> list[ShardStatus]:
+        return [member.status() for member in self._searchers()] or [ShardStatus(name="0")]
+
+    def problems(self) -> list[str]:
+        if not (members := self._searchers()):
+            return ["the shards have not started yet"]
+        return [problem for member in members if (problem := member.problem)]
+
+    def warnings(self) -> list[str]:
+        return [
+            f"the index needs {self._wanted} shards and has {self._serving}: {problem}"
+            for member in self._members[self._serving :]
+            if (problem := member.problem)
+        ]
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for member in self._members:
+                member.close()
