@@ -41,7 +41,7 @@ cache = "cache"
 """
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -66,7 +66,7 @@ class DatabaseSettings(ServerSettings):
     database: str = Field(default="sqlite:///data/veilmatch.db", repr=False)
     ledger: Path = Path("ledger.log")
     cache: Path = Path("cache")
-    threads: int = Field(default_factory=_usable_cores, ge=1)
+    threads: int = Field(default_factory=usable_cores, ge=1)
     audit_days: float | None = Field(default=None, gt=0)
     ray: RaySettings = RaySettings()
 

@@ -12,6 +12,7 @@ None pays for serialisation, a network or checks of its input.
 
 from veilmatch_bench.baselines.base import Baseline
 from veilmatch_bench.baselines.hers import Hers
+from veilmatch_bench.baselines.plain_xor import PaperNtru
 from veilmatch_bench.baselines.slotwise import Boddeti, PaperBfv, PaperCkks
 from veilmatch_bench.baselines.yardstick import PyfhelYardstick, Yardstick, pyfhel_installed
 
@@ -21,6 +22,7 @@ __all__ = [
     "Hers",
     "PaperBfv",
     "PaperCkks",
+    "PaperNtru",
     "PyfhelYardstick",
     "Yardstick",
     "pyfhel_installed",

@@ -1,0 +1,78 @@
+"""Synthetic people in a real gallery, and calls on them whose clear answers are known."""
+
+import secrets
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from veilmatch import Client, Identification, Verification
+from veilmatch_bench.timing.clock import Trial
+from veilmatch_core.schemes import SCHEMES
+from veilmatch_core.templates import Floats, clear_templates, similarity_at_cosine
+
+_MATE_COSINE = 0.9
+_ROWS_AT_ONCE = 8192
+_PROBES = 8
+
+
+class Crowd:
+    """Even runs use a new sample of an enrolled person, and odd runs a stranger."""
+
+    def __init__(self, client: Client, scheme: str, dim: int) -> None:
+        cosine = max(0.4, min(0.75, 7 / dim**0.5))  # No stranger reaches it, in any gallery.
+        name = f"bench-{secrets.token_hex(4)}"
+        self.gallery = client.create_gallery(
+            name, scheme, dim, threshold=cosine, identify_threshold=cosine
+        )
+        self._kind, self._dim = SCHEMES[scheme].kind, dim
+        self._threshold = similarity_at_cosine(self._kind, cosine)
+        self._random = np.random.default_rng()
+        self.size = self._next = 0
+        self._erasable: list[int] = []
+        # The first few subjects are the ones that are asked for.
+        self._first, strangers, noise = self._random.standard_normal((3, _PROBES, dim))
+        mates = _MATE_COSINE * self._first + (1 - _MATE_COSINE**2) ** 0.5 * noise
+        self.probes: Floats = np.stack([mates, strangers], axis=1).reshape(-1, dim)
+        self._hits: list[dict[str, float]] = [{} for _ in self.probes]
+
+    def newcomers(self, count: int) -> tuple[range, np.ndarray]:
+        """Ids and embeddings, counted into the clear answers. The caller enrols them."""
+        ids = range(self._next, self._next + count)
+        rows = self._random.standard_normal((count, self._dim), dtype=np.float32)
+        asked_for = self._first[ids.start : ids.stop]
+        rows[: len(asked_for)] = asked_for
+        probes = clear_templates(self._kind, self.probes)
+        for start in range(0, count, _ROWS_AT_ONCE):
+            scores = probes @ clear_templates(self._kind, rows[start : start + _ROWS_AT_ONCE]).T
+            for probe, row in np.argwhere(scores >= self._threshold):
+                self._hits[probe][str(ids[start + row])] = scores[probe, row]
+        self._erasable += ids[len(asked_for) :]
+        self._next, self.size = ids.stop, self.size + count
+        return ids, rows
+
+    def erase(self, count: int) -> None:
+        self._random.shuffle(self._erasable)
+        for subject in (self._erasable.pop() for _ in range(count)):
+            self.gallery.erase(subject)
+            for hits in self._hits:
+                hits.pop(str(subject), None)
+        self.size -= count
+
+    def claim(self, run: int) -> tuple[str, Floats, bool]:
+        """A subject, a probe, and whether they match in the clear."""
+        probe = run % len(self.probes)
+        return str(probe // 2), self.probes[probe], str(probe // 2) in self._hits[probe]
+
+    def verification(self, run: int) -> Trial[Verification]:
+        subject, probe, match = self.claim(run)
+        return partial(self.gallery.verify, subject, probe), lambda answer: answer.match == match
+
+    def verification_by(self, verify: Callable[[str, Floats], bool], run: int) -> Trial[bool]:
+        subject, probe, match = self.claim(run)
+        return partial(verify, subject, probe), lambda answer: answer == match
+
+    def search(self, run: int) -> Trial[Identification]:
+        probe = run % len(self.probes)
+        best = sorted(self._hits[probe], key=self._hits[probe].__getitem__, reverse=True)[:5]
+        return partial(self.gallery.identify, self.probes[probe]), lambda answer: answer == best

@@ -1,0 +1,33 @@
+"""What a run measures."""
+
+from dataclasses import dataclass
+
+from veilmatch_core.errors import InvalidArgument
+
+PARTS = ("schemes", "search", "load", "interfaces", "baselines")
+_LARGEST_GALLERY = 20_000_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    parts: tuple[str, ...] = PARTS
+    schemes: tuple[str, ...] = ("ckks", "bfv", "ntru")
+    security_levels: tuple[int, ...] = (128, 256)  # All but the per-scheme table take the first.
+    dim: int = 512
+    sizes: tuple[int, ...] = (1024, 4096, 16384)
+    ntru_size: int = 1000
+    erased: float = 0.0  # This share of each gallery's templates is erased before the search.
+    runs: int = 40  # Of a quick call. Slow ones stop after `seconds`, but run at least three times.
+    seconds: float = 1.5
+    paper: bool = False
+    ray_workers: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.sizes or not all(
+            16 <= n <= _LARGEST_GALLERY for n in (*self.sizes, self.ntru_size)
+        ):
+            raise InvalidArgument(f"a gallery to time holds 16 to {_LARGEST_GALLERY:,} templates")
+        if self.dim < 64:
+            raise InvalidArgument("synthetic people need at least 64 values to be told apart")
+        if not 0 <= self.erased <= 0.9:
+            raise InvalidArgument("the erased share is 0 to 0.9")

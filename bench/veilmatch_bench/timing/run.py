@@ -1,0 +1,86 @@
+"""Runs a plan."""
+
+import platform
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from veilmatch_bench.baselines import Yardstick
+from veilmatch_bench.local import LocalDeployment, temporary_deployment
+from veilmatch_bench.timing import interfaces, load, peers, schemes, search
+from veilmatch_bench.timing.crowd import Crowd
+from veilmatch_bench.timing.plan import Plan
+from veilmatch_bench.timing.results import Results
+from veilmatch_core.errors import LimitExceeded
+from veilmatch_core.parameters import parameters_for
+from veilmatch_core.schemes import scheme_for
+from veilmatch_dbserver.folder import usable_cores
+
+Announce = Callable[[str], None]
+
+
+def _machine() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
+    processor = names[0] if names else platform.machine()
+    return f"{processor}, cores in use: {usable_cores()}, Python {platform.python_version()}"
+
+
+def _require_room(plan: Plan) -> None:
+    for name in plan.schemes:
+        scheme = scheme_for(name, parameters_for(plan.security_levels[0]), plan.dim)
+        needed = max(plan.sizes) * scheme.page_bytes // scheme.lanes
+        if name != "ntru" and needed > 0.8 * psutil.virtual_memory().available:
+            raise LimitExceeded(
+                f"{max(plan.sizes):,} templates need {needed / 1e9:.0f} GB of free memory"
+            )
+
+
+def run(plan: Plan, announce: Announce = lambda step: None) -> Results:
+    _require_room(plan)
+    results, yardstick = Results(plan, _machine()), peers.Peer(Yardstick(plan.dim))
+
+    def step(title: str) -> None:
+        announce(title)
+        peers.sample_yardstick(results, yardstick)
+
+    for security in plan.security_levels if "schemes" in plan.parts else plan.security_levels[:1]:
+        step(f"Starting three processes at {security} bits")
+        with temporary_deployment(security) as deployment:
+            if "schemes" in plan.parts:
+                step(f"Keys, encryption, verification and enrolment at {security} bits")
+                with deployment.client() as client:
+                    schemes.measure(results, client, security)
+            if security == plan.security_levels[0]:
+                _galleries(results, deployment, step)
+    if "baselines" in plan.parts:
+        step("Baselines")
+        peers.measure(results)
+    if plan.paper:
+        step("The paper's system")
+        peers.measure_paper(results)
+    step("Done")
+    return results
+
+
+def _galleries(results: Results, deployment: LocalDeployment, step: Announce) -> None:
+    plan = results.plan
+    with deployment.client() as client:
+        for scheme in plan.schemes if "search" in plan.parts else plan.schemes[:1]:
+            crowd, is_first = Crowd(client, scheme, plan.dim), scheme == plan.schemes[0]
+            sizes = [plan.ntru_size] if scheme == "ntru" else sorted(set(plan.sizes))
+            if "search" in plan.parts:
+                for size in sizes:
+                    step(f"Search of {size:,} under {scheme}")
+                    search.measure(results, crowd, size)
+            else:
+                search.grow(results, crowd, sizes[-1] if "load" in plan.parts else 16)
+            if is_first and "load" in plan.parts:
+                step("Throughput, memory and a restart")
+                load.measure(results, deployment, crowd)
+            if is_first and "interfaces" in plan.parts:
+                step("The command line and the gateway")
+                interfaces.measure(results, deployment, crowd)
+            client.delete_gallery(crowd.gallery.name)
