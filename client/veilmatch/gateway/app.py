@@ -1,0 +1,96 @@
+"""Puts the routes, the page and the guard together."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from veilmatch.client import Client
+from veilmatch.gateway import faces, management, schemas
+from veilmatch.gateway.failures import failure, invalid
+from veilmatch.gateway.guard import Guard
+from veilmatch.gateway.handles import Handles
+from veilmatch.gateway.liveness import Liveness
+from veilmatch.gateway.tokens import Token, Tokens
+
+_STATIC = Path(__file__).with_name("static")
+
+
+class _Gateway(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """With the token, which the guard checks before FastAPI sees a request."""
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        return document | {"security": [{"token": []}]}
+
+
+def create_app(
+    client: Client,
+    tokens: Tokens,
+    *,
+    names: Iterable[str] = (),
+    liveness: Liveness | None = None,
+    model: str | None = None,
+) -> FastAPI:
+    """`names` are the host names that it answers to, and `model` is the pin of the client's."""
+    app = _Gateway(
+        title="veilmatch gateway",
+        description="Face verification on encrypted templates.",
+        version=version("veilmatch"),
+        docs_url=None,  # FastAPI's own pages load from a CDN.
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # It would export ids.
+        generate_unique_id_function=lambda route: route.name,
+        responses={"default": {"model": schemas.Failure, "description": "No decision was made."}},
+    )
+    app.add_middleware(Guard, tokens=tokens, names=names)
+    handles = Handles(client)
+    for router in (
+        faces.routes(handles, liveness),
+        management.gallery_routes(client, handles),
+        management.subject_routes(handles),
+        _own_routes(client, liveness is not None, model),
+    ):
+        app.include_router(router, prefix="/v1")
+    app.add_route("/", lambda _: FileResponse(_STATIC / "index.html"))
+    app.add_route("/docs", lambda _: FileResponse(_STATIC / "docs.html"))
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_query(_: Request, error: RequestValidationError) -> Response:
+        return failure(422, "InvalidArgument", str(invalid(error.errors())))
+
+    @app.exception_handler(HTTPException)
+    async def no_route(_: Request, error: HTTPException) -> Response:
+        return failure(error.status_code, "NoSuchRoute", "there is no such call; /docs lists them")
+
+    return app
+
+
+def _own_routes(client: Client, liveness: bool, model: str | None) -> APIRouter:
+    router = APIRouter(tags=["Gateway"])
+
+    @router.get("/session")
+    async def show_session(request: Request) -> schemas.Session:
+        """What the token may do."""
+        token: Token = request.state.token
+        return schemas.Session(
+            token=token.name, grants=token.grants, liveness=liveness, model=model
+        )
+
+    @router.get("/status", responses={503: {"model": schemas.Readiness | schemas.Failure}})
+    def show_status(request: Request, response: Response) -> schemas.Readiness:
+        """200 only when both servers are ready."""
+        status = client.status()
+        response.status_code = 200 if status else 503
+        problems = status.problems if request.state.token.may(None) else []
+        return schemas.Readiness(ready=status.ready, problems=problems)
+
+    return router

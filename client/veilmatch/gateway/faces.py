@@ -1,0 +1,139 @@
+"""The routes that carry a face: enrol, verify and identify."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+from fastapi import APIRouter, Request
+
+from veilmatch.gallery import Gallery
+from veilmatch.gateway import bodies, schemas
+from veilmatch.gateway.bodies import FORM, JSON
+from veilmatch.gateway.guard import MAX_REQUESTS
+from veilmatch.gateway.handles import Handles
+from veilmatch.gateway.limits import Quota
+from veilmatch.gateway.liveness import Action, Attempt, Liveness
+from veilmatch.gateway.tokens import Token
+from veilmatch.results import Identification, TemplateId, Verification
+from veilmatch.samples import Embeddings
+from veilmatch_core.errors import DamagedPage, VeilmatchError
+from veilmatch_core.names import checked_name
+
+R = TypeVar("R", TemplateId, Verification, Identification)
+
+
+class _Pipeline:
+    """What the three calls share: the role, the liveness hook, the photo, and the trace."""
+
+    def __init__(self, handles: Handles, liveness: Liveness | None) -> None:
+        self._handles, self._liveness = handles, liveness
+        self._threads = ThreadPoolExecutor(MAX_REQUESTS, "face")
+        self._decoding = threading.Semaphore(min(os.cpu_count() or 1, 8))  # It bounds the memory.
+
+    async def run(
+        self,
+        request: Request,
+        action: Action,
+        body: schemas.FaceRequest,
+        call: Callable[[Gallery, Embeddings], R],
+    ) -> tuple[R, schemas.RequestTrace | None]:
+        token: Token = request.state.token
+        name = token.permit(body.gallery, action)
+        subject = checked_name(body.subject) if isinstance(body, schemas.VerifyRequest) else None
+        liveness_seconds = 0.0
+        if self._liveness:
+            started, sample = time.perf_counter(), (body.photo, body.embedding, body.evidence)
+            await self._liveness.require(Attempt(action, name, subject, token.name, *sample))
+            liveness_seconds = time.perf_counter() - started
+
+        def work(gallery: Gallery) -> tuple[R, float]:
+            face, seconds = self._embedded(gallery, body)
+            return call(gallery, face), seconds
+
+        result, photo_seconds = await asyncio.get_running_loop().run_in_executor(
+            self._threads, self._handles.use, name, work
+        )
+        if not token.may(name, "enrol"):  # Its sizes count a subject's or a gallery's templates.
+            return result, None
+        return result, schemas.RequestTrace(
+            **vars(result.trace),
+            bytes_to_gateway=request.state.size,
+            liveness_seconds=liveness_seconds,
+            photo_seconds=photo_seconds,
+        )
+
+    def _embedded(self, gallery: Gallery, body: schemas.FaceRequest) -> tuple[Embeddings, float]:
+        if body.photo is None:
+            return Embeddings(np.array(body.embedding), body.model), 0
+        with self._decoding:
+            started = time.perf_counter()
+            [face] = gallery.checked(body.photo)
+            return face, time.perf_counter() - started
+
+
+def routes(handles: Handles, liveness: Liveness | None) -> APIRouter:
+    router, pipeline = APIRouter(tags=["Faces"]), _Pipeline(handles, liveness)
+    misses = Quota(3600, "searches an hour that find nobody")
+
+    @router.post("/verify", openapi_extra=bodies.described(schemas.VerifyRequest, JSON, FORM))
+    async def verify(request: Request) -> schemas.Verified:
+        """Whether the face is this subject's. Read `match`: a non-match is a 200 too.
+
+        Role: verify. To a token that may not also enrol, an unknown subject is a non-match.
+        """
+        body = await bodies.read(request, schemas.VerifyRequest, JSON, FORM)
+        conceal = not request.state.token.may(checked_name(body.gallery, "gallery name"), "enrol")
+
+        def compare(gallery: Gallery, face: Embeddings) -> Verification:
+            return gallery.verify(body.subject, face, conceal_unknown=conceal)
+
+        verification, trace = await pipeline.run(request, "verify", body, compare)
+        return schemas.Verified(match=verification.match, trace=trace)
+
+    @router.post("/identify", openapi_extra=bodies.described(schemas.IdentifyRequest, JSON, FORM))
+    async def identify(request: Request) -> schemas.Identified:
+        """The subjects that the face matches, best first.
+
+        Role: identify. Searches that find nobody count against the token's hourly limit.
+        """
+        body = await bodies.read(request, schemas.IdentifyRequest, JSON, FORM)
+        token: Token = request.state.token
+
+        def search(gallery: Gallery, face: Embeddings) -> Identification:
+            # It is charged first, so that parallel searches cannot pass the limit.
+            receipt = misses.spend(token.name, token.misses_per_hour)
+            try:
+                found = gallery.identify(face, body.top)
+            except VeilmatchError as error:
+                if not isinstance(error, DamagedPage):  # Which says that nobody was found.
+                    misses.refund(token.name, receipt)
+                raise
+            if found:
+                misses.refund(token.name, receipt)
+            return found
+
+        found, trace = await pipeline.run(request, "identify", body, search)
+        return schemas.Identified(subjects=found, trace=trace)
+
+    @router.post(
+        "/enrol", status_code=201, openapi_extra=bodies.described(schemas.EnrolRequest, JSON, FORM)
+    )
+    async def enrol(request: Request) -> schemas.Enrolled:
+        """Adds a template of the subject. Again: a further one.
+
+        Role: enrol.
+        """
+        body = await bodies.read(request, schemas.EnrolRequest, JSON, FORM)
+
+        def store(gallery: Gallery, face: Embeddings) -> TemplateId:
+            return gallery.enrol(body.subject, face, template_id=body.template_id)
+
+        template_id, trace = await pipeline.run(request, "enrol", body, store)
+        return schemas.Enrolled(template_id=template_id, trace=trace)
+
+    return router

@@ -1,0 +1,97 @@
+"""The way into every request: its host, its origin and its token, before any body is read."""
+
+from collections.abc import Iterable
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from veilmatch.gateway.failures import ForeignRequest, failure, reply_to
+from veilmatch.gateway.limits import Quota
+from veilmatch.gateway.tokens import BadToken, Token, Tokens
+from veilmatch_core.errors import Overloaded, VeilmatchError
+from veilmatch_service.observability import log_fault
+
+MAX_REQUESTS = 64
+
+_PUBLIC = ("/", "/docs", "/openapi.json")  # With /static/, the same bytes for every deployment.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'"
+)
+_HEADERS = Headers(
+    {
+        "Content-Security-Policy": _POLICY,
+        "Cache-Control": "no-store",
+        "Cross-Origin-Opener-Policy": "same-origin",
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "Permissions-Policy": "camera=(self)",
+        "Referrer-Policy": "same-origin",
+        "X-Content-Type-Options": "nosniff",
+    }
+).raw
+
+
+class Guard:
+    """Puts the request's token in `request.state.token`, and answers for every error."""
+
+    def __init__(self, app: ASGIApp, tokens: Tokens, names: Iterable[str]) -> None:
+        self._app, self._tokens = app, tokens
+        self._names = {"localhost", *(name.lower() for name in names)}
+        self._calls, self._running = Quota(1, "calls a second"), 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def secured(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        headers, token = Headers(scope=scope), None
+        self._running += 1
+        try:
+            self._check_host(headers.get("host", ""))
+            if not (scope["path"] in _PUBLIC or scope["path"].startswith("/static/")):
+                _check_origin(headers)
+                token = scope.setdefault("state", {})["token"] = self._admit(headers)
+            return await self._app(scope, receive, secured)
+        except ClientDisconnect:
+            return None
+        except VeilmatchError as error:
+            reply = reply_to(error, administrator=token is not None and token.may(None))
+        except Exception as error:
+            log_fault(error, "request")
+            reply = failure(500, "VeilmatchError", "the gateway failed; its log says where")
+        finally:
+            self._running -= 1
+        return await reply(scope, receive, secured)
+
+    def _check_host(self, host: str) -> None:
+        """DNS rebinding needs a name, so any address is welcome."""
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+            if name not in self._names:
+                ip_address(name)
+        except ValueError:
+            raise ForeignRequest(
+                f"this gateway is not known as {host!r:.100}; start it with --name for that host"
+            ) from None
+
+    def _admit(self, headers: Headers) -> Token:
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise BadToken("send a token in the header `Authorization: Bearer TOKEN`")
+        token = self._tokens.recognise(secret.strip())
+        self._calls.spend(token.name, token.calls_per_second)
+        if self._running > MAX_REQUESTS:
+            raise Overloaded(f"the gateway is at its limit of {MAX_REQUESTS} requests at once")
+        return token
+
+
+def _check_origin(headers: Headers) -> None:
+    host = headers["host"]
+    own = headers.get("origin") in (None, f"http://{host}", f"https://{host}")
+    if not own or headers.get("sec-fetch-site") not in (None, "same-origin", "none"):
+        raise ForeignRequest("another site's page may not call the gateway; call from its server")

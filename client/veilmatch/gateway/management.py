@@ -1,0 +1,123 @@
+"""The routes that manage galleries and subjects.
+
+Ids travel in the query and never in the path, where clients and proxies rewrite `/` and `..`.
+"""
+
+import dataclasses
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+from fastapi.concurrency import run_in_threadpool
+
+from veilmatch.client import Client
+from veilmatch.gallery import Gallery
+from veilmatch.gateway import bodies, schemas
+from veilmatch.gateway.bodies import JSON
+from veilmatch.gateway.handles import Handles
+from veilmatch.gateway.tokens import ROLES, Role, Token
+from veilmatch.results import Erasure, GalleryInfo
+from veilmatch_core.calibration import Calibration
+from veilmatch_core.errors import InvalidArgument
+
+
+def _permitted(request: Request, gallery: str, *roles: Role) -> str:
+    token: Token = request.state.token
+    return token.permit(gallery, *roles)
+
+
+def _keywords(body: schemas.Settings) -> dict[str, Any]:
+    keywords = body.model_dump(exclude_unset=True)
+    if body.calibration is not None:
+        keywords["calibration"] = Calibration.from_json(json.dumps(body.calibration))
+    return keywords
+
+
+def gallery_routes(client: Client, handles: Handles) -> APIRouter:
+    router = APIRouter(tags=["Galleries"])
+
+    @router.get("/galleries")
+    def list_galleries(request: Request) -> list[GalleryInfo]:
+        """Those on which the token has a role, without their sizes."""
+        return [info for info in client.galleries() if request.state.token.may(info.name, *ROLES)]
+
+    @router.post(
+        "/galleries", status_code=201, openapi_extra=bodies.described(schemas.NewGallery, JSON)
+    )
+    async def create_gallery(request: Request) -> GalleryInfo:
+        """Role: administer."""
+        body = await bodies.read(request, schemas.NewGallery, JSON)
+        _permitted(request, body.name, "administer")
+        return await run_in_threadpool(lambda: client.create_gallery(**_keywords(body)).info())
+
+    @router.get("/gallery")
+    def show_gallery(request: Request, gallery: str) -> GalleryInfo:
+        """Any role. Only a token that may enrol is shown the size."""
+        name = _permitted(request, gallery, *ROLES)
+        info = handles.use(name, Gallery.info)
+        if request.state.token.may(name, "enrol"):
+            return info
+        return dataclasses.replace(info, subjects=None, templates=None, stored_bytes=None)
+
+    @router.patch("/gallery", openapi_extra=bodies.described(schemas.Settings, JSON))
+    async def update_gallery(request: Request, gallery: str) -> GalleryInfo:
+        """Changes thresholds and limits. Role: administer."""
+        name = _permitted(request, gallery, "administer")
+        changes = _keywords(await bodies.read(request, schemas.Settings, JSON))
+        return await run_in_threadpool(handles.use, name, lambda held: held.update(**changes))
+
+    @router.delete("/gallery", status_code=204)
+    def delete_gallery(request: Request, gallery: str) -> None:
+        """Erases it with all its subjects. Role: administer."""
+        _require_only(request, "gallery")
+        client.delete_gallery(_permitted(request, gallery, "administer"))
+
+    return router
+
+
+def subject_routes(handles: Handles) -> APIRouter:
+    router = APIRouter(tags=["Subjects"])
+
+    @router.get("/subjects")
+    def list_subjects(
+        request: Request,
+        gallery: str,
+        contains: Annotated[str, Query(description="Part of the id, in any letter case.")] = "",
+        offset: Annotated[int, Query(ge=0)] = 0,
+        limit: Annotated[int, Query(ge=1, le=1_000_000)] = 1000,
+    ) -> schemas.Subjects:
+        """Subject ids, sorted. Role: enrol."""
+        ids = handles.use(_permitted(request, gallery, "enrol"), Gallery.subjects)
+        wanted = contains.casefold()
+        ids = [subject for subject in ids if wanted in subject.casefold()]
+        return schemas.Subjects(subjects=ids[offset : offset + limit], total=len(ids))
+
+    @router.get("/subject")
+    def show_subject(request: Request, gallery: str, subject: str) -> schemas.Subject:
+        """Role: enrol."""
+        name = _permitted(request, gallery, "enrol")
+        return schemas.Subject(templates=handles.use(name, lambda held: held.templates(subject)))
+
+    @router.delete("/subject")
+    def erase_subject(
+        request: Request, gallery: str, subject: str, template_id: str | None = None
+    ) -> Erasure:
+        """Erases the subject, or one template of theirs. Role: administer."""
+        _require_only(request, "gallery", "subject", "template_id")
+        name = _permitted(request, gallery, "administer")
+        template_id = request.query_params.get("template_id")  # An empty one must not mean all.
+        return handles.use(name, lambda held: held.erase(subject, template_id))
+
+    @router.post("/unlock", status_code=204)
+    def unlock_subject(request: Request, gallery: str, subject: str) -> None:
+        """Forgets the subject's failed verifications. Role: administer."""
+        handles.use(_permitted(request, gallery, "administer"), lambda held: held.unlock(subject))
+
+    return router
+
+
+def _require_only(request: Request, *parameters: str) -> None:
+    """A mistyped or repeated parameter must not widen or redirect an erasure."""
+    query = request.query_params
+    if query.keys() - parameters or len(query) != len(query.multi_items()):
+        raise InvalidArgument(f"this call takes only {', '.join(parameters)}, each once")

@@ -1,0 +1,132 @@
+"""What requests and replies hold. No field is ever taken as a path."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from veilmatch.gateway.tokens import Grant
+from veilmatch.results import Trace
+
+MAX_VALUES = 65_536
+
+Name = Annotated[str, Field(description="Any printable text, up to 256 characters.")]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, val_json_bytes="base64")
+
+
+class FaceRequest(Strict):
+    """Give a photo or an embedding."""
+
+    gallery: Name
+    photo: bytes | None = Field(None, description="A file in a form, or base64 in JSON.")
+    embedding: Annotated[list[float], Field(max_length=MAX_VALUES, fail_fast=True)] | None = Field(
+        None, description="In JSON only."
+    )
+    model: str | None = Field(
+        None, max_length=256, description="The pin of the model that made the embedding."
+    )
+    evidence: str | None = Field(None, description="Passed to the liveness hook, and not kept.")
+
+    @model_validator(mode="after")
+    def _one_face(self) -> Self:
+        if (self.photo is None) == (self.embedding is None):
+            raise ValueError("give exactly one of photo and embedding")
+        if self.photo is not None and self.model is not None:
+            raise ValueError("model labels an embedding; a photo is embedded by the gallery's")
+        return self
+
+
+class VerifyRequest(FaceRequest):
+    subject: Name
+
+
+class EnrolRequest(VerifyRequest):
+    template_id: str | None = Field(
+        None, description="32 random hex digits. A request repeated with them is stored once."
+    )
+
+
+class IdentifyRequest(FaceRequest):
+    top: int = Field(5, description="At most this many subjects.")
+
+
+class Settings(Strict):
+    """What is left out keeps its default, or its present value."""
+
+    threshold: float | None = Field(None, description="A cosine similarity.")
+    identify_threshold: float | None = Field(None, description="Likewise, for searches.")
+    calibration: dict[str, Any] | None = Field(
+        None, description="The contents of the file that `veilmatch calibrate` writes."
+    )
+    fmr: float | None = Field(None, description="A stranger's chance of passing a verification.")
+    fpir: float | None = Field(None, description="A stranger's chance of any hit in a search.")
+    hide_scores: bool = Field(True, description="Whether the authentication server sees no score.")
+    max_failures: int | None = Field(
+        5, description="Failures in a row that start the delay. Null turns attempt limits off."
+    )
+    retry_delay: float | None = Field(None, description="That delay, in seconds.")
+    lock_after: int = Field(50, description="Failures in a row that disable a subject.")
+
+
+class NewGallery(Settings):
+    """It needs a threshold, a calibration, or a model whose profile carries thresholds."""
+
+    name: Name
+    scheme: str = Field("ckks", description="ckks, bfv or ntru.")
+    dim: int | None = Field(None, description="By default the model's or calibration's, or 512.")
+    model: str | None = Field(None, description="A profile's name, a pin or a free label.")
+
+
+@dataclass(frozen=True)
+class RequestTrace(Trace):
+    """What each party received and spent. Only a token that may enrol is shown it."""
+
+    bytes_to_gateway: int
+    liveness_seconds: float
+    photo_seconds: float
+
+
+class Enrolled(BaseModel):
+    template_id: str
+    trace: RequestTrace | None
+
+
+class Verified(BaseModel):
+    match: bool
+    trace: RequestTrace | None
+
+
+class Identified(BaseModel):
+    subjects: list[str] = Field(description="Best first, each once.")
+    trace: RequestTrace | None
+
+
+class Subjects(BaseModel):
+    subjects: list[str]
+    total: int = Field(description="How many fit `contains`, on all pages.")
+
+
+class Subject(BaseModel):
+    templates: list[str] = Field(description="Template ids, oldest first.")
+
+
+class Session(BaseModel):
+    token: str = Field(description="The token's name.")
+    grants: list[Grant]
+    liveness: bool = Field(description="Whether a liveness hook is installed.")
+    model: str | None = Field(description="The pin of the face model, if one was chosen at start.")
+
+
+class Readiness(BaseModel):
+    ready: bool
+    problems: list[str] = Field(description="Shown to a token that administers every gallery.")
+
+
+class Failure(BaseModel):
+    """An error is never a decision."""
+
+    error: str = Field(description="The name of the SDK's error, such as NoFace.")
+    message: str
