@@ -2,16 +2,26 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from veilmatch_core.errors import VeilmatchError
 from veilmatch_core.schemes import RingScheme
 from veilmatch_dbserver.backend import Backend
 from veilmatch_dbserver.operations.erasure import Eraser
 from veilmatch_dbserver.operations.status import readiness
-from veilmatch_dbserver.storage import audit
+from veilmatch_dbserver.storage import audit, pages
 from veilmatch_service.observability import log, log_fault
 
 _INTERVAL_SECONDS = 1.0
+_PAGES_CHECKED_AT_ONCE = 16
+
+
+def _report(chore: str, error: Exception) -> None:
+    with suppress(OSError):  # The log's disk may be full, and the chore must outlive that.
+        if isinstance(error, VeilmatchError):
+            log.warning("chore failed, and is tried again", chore=chore, cause=str(error))
+        else:
+            log_fault(error, during=chore)
 
 
 class Maintenance:
@@ -27,9 +37,16 @@ class Maintenance:
         self._backend, self._eraser = backend, eraser
         self._set_ready, self._audit_days = set_ready, audit_days
         self._stop = threading.Event()
+        self._checked_id = 0
 
     def start(self) -> None:
-        for chore in (self._check_readiness, self._eraser.purge, self._tidy, self._warm_index):
+        for chore in (
+            self._check_readiness,
+            self._eraser.purge,
+            self._tidy,
+            self._check_pages,
+            self._warm_index,
+        ):
             threading.Thread(target=self._repeat, args=(chore,), daemon=True).start()
 
     def stop(self) -> None:
@@ -43,12 +60,7 @@ class Maintenance:
                 last_failure = None
             except Exception as error:
                 if type(error) is not last_failure and not self._stop.is_set():
-                    if isinstance(error, VeilmatchError):
-                        log.warning(
-                            "chore failed, and is tried again", chore=name, cause=str(error)
-                        )
-                    else:
-                        log_fault(error, during=name)
+                    _report(name, error)
                 last_failure = type(error)
             self._stop.wait(_INTERVAL_SECONDS)
 
@@ -69,6 +81,17 @@ class Maintenance:
         if self._audit_days:
             with store.database.noting() as connection:
                 audit.drop_some_older_than(connection, self._audit_days)
+
+    def _check_pages(self) -> None:
+        """Goes round all pages, so that damage is named while a good backup still exists."""
+        database = self._backend.store.database
+        with database.reading() as connection:
+            batch = pages.following(connection, self._checked_id, _PAGES_CHECKED_AT_ONCE)
+        self._checked_id = batch[-1].id if len(batch) == _PAGES_CHECKED_AT_ONCE else 0
+        for page in batch:
+            if not (page.damaged or page.intact):
+                with database.writing() as connection:
+                    pages.mark_damaged(connection, page.gallery_id, [page.number])
 
     def _warm_index(self) -> None:
         catalog = self._backend.store.catalog.now()

@@ -5,15 +5,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import Connection, bindparam, delete, func, inspect, select, update
+from sqlalchemy import Connection, bindparam, delete, exc, func, inspect, select, update
 
-from veilmatch_core.errors import AlreadyExists, ConfigError, WrongKey
-from veilmatch_dbserver.folder import PSEUDONYM_KEY, DatabaseSettings, lock_folder
+from veilmatch_core.errors import AlreadyExists, ConfigError, InvalidArgument, InvalidFile, WrongKey
+from veilmatch_dbserver.folder import LEDGER_HEADER, PSEUDONYM_KEY, DatabaseSettings, lock_folder
 from veilmatch_dbserver.storage import backup, catalog, ledger, schema
-from veilmatch_dbserver.storage.ledger import Kind, Ledger
+from veilmatch_dbserver.storage.ledger import Entry, Kind, Ledger
 from veilmatch_dbserver.storage.pseudonyms import Pseudonyms
 from veilmatch_dbserver.storage.store import Store
-from veilmatch_service.folders import Role
+from veilmatch_service.folders import Role, write_private
 
 
 @dataclass(frozen=True)
@@ -39,26 +39,23 @@ def restore(
         stack.callback(lock_folder(folder).release)
         store = Store.of(folder, settings)
         stack.callback(store.database.close)
+        if ledger_lost and not store.ledger.path.exists():
+            write_private(store.ledger.path, LEDGER_HEADER)
         entries = [
             e for source in (store.ledger, *map(Ledger, other_ledgers)) for e in source.entries()
         ]
         with store.database.writing() as connection:
+            if store.database.is_shared(connection):
+                raise ConfigError("another database server is using this database; stop it first")
             if not replace and _holds_galleries(connection):
                 raise AlreadyExists("the database holds galleries; pass --replace to give them up")
             backup.load(connection, path)
-            if (
-                connection.scalar(select(schema.deployment.c.pseudonym_check))
-                != store.pseudonyms.check
-            ):
-                if not ledger_lost:
-                    raise ConfigError(
-                        f"the backup is from another folder. Copy that one's {PSEUDONYM_KEY} and "
-                        "ledger here, or pass --ledger-lost: later erasures "
-                        "and revocations are then undone"
-                    )
-                _rename_subjects(connection, store.pseudonyms)
-            ledger.apply(connection, entries)
-            restored = _summary(connection)
+            try:
+                _adopt(connection, store.pseudonyms, entries, ledger_lost)
+                ledger.apply(connection, entries)
+                restored = _summary(connection)
+            except (ValueError, TypeError, InvalidArgument, exc.InvalidRequestError):
+                raise InvalidFile(f"{path} holds rows that veilmatch did not write") from None
             destroyed = {entry.ids[0] for entry in entries if entry.kind is Kind.KEY}
             if (lost := destroyed.intersection(restored.key_ids)) and not key_imported:
                 raise WrongKey(
@@ -67,6 +64,28 @@ def restore(
                 )
         store.database.purge()
     return restored
+
+
+def _adopt(
+    connection: Connection, pseudonyms: Pseudonyms, entries: list[Entry], ledger_lost: bool
+) -> None:
+    """Refuses a ledger that cannot be the backup's own, unless that is known to be lost."""
+    state = connection.execute(select(schema.deployment)).one()
+    undone = "or pass --ledger-lost: later erasures and revocations are then undone"
+    if state.pseudonym_check != pseudonyms.check:
+        if not ledger_lost:
+            raise ConfigError(
+                f"the backup is from another folder. Copy that one's {PSEUDONYM_KEY} and "
+                f"ledger here, {undone}"
+            )
+        _rename_subjects(connection, pseudonyms)
+    if state.ledger_applied_ns > max((entry.time_ns for entry in entries), default=0):
+        if not ledger_lost:
+            raise ConfigError(
+                "the ledger is older than the backup. Pass the newest ledger of each database "
+                f"server with --ledger, {undone}"
+            )
+        connection.execute(update(schema.deployment).values(ledger_applied_ns=0))
 
 
 def _holds_galleries(connection: Connection) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from veilmatch_authserver.keys import files
 from veilmatch_authserver.keys.secret_key import SecretKey
-from veilmatch_core.errors import ConfigError, StorageError, WrongKey
+from veilmatch_core.errors import ConfigError, InvalidFile, StorageError, WrongKey
 from veilmatch_service import folders
 from veilmatch_service.observability import log
 
@@ -54,6 +54,7 @@ class KeyStore:
         with self._lock:
             if any(held.id == key.id for held in self.all()):
                 return False
+            self._require_same_passphrase()
             try:
                 self._folder.mkdir(mode=0o700, exist_ok=True)
                 folders.write_private(self._path(key.id), files.to_file([key], self._passphrase))
@@ -61,6 +62,16 @@ class KeyStore:
                 raise StorageError(f"the key cannot be stored: {error.strerror}") from None
             self._keys[key.id] = key
             return True
+
+    def _require_same_passphrase(self) -> None:
+        """After `keys protect`, a running server would store a new key in the old way."""
+        try:
+            for path in self._folder.glob("*.key"):
+                read_keys(path, self._passphrase)
+        except (ConfigError, InvalidFile) as error:
+            raise StorageError(
+                f"no key is added until the server restarts with its keys' passphrase: {error}"
+            ) from None
 
     def successor_of(self, key: SecretKey) -> SecretKey:
         """Made at the first call, so that an interrupted rotation goes on with the same key."""
@@ -82,8 +93,8 @@ class KeyStore:
     def protect(self, passphrase: str) -> None:
         """Writes every key again under this passphrase."""
         with self._lock:
-            for key in self.require_any():
-                content = files.to_file([key], passphrase)
+            contents = [(key, files.to_file([key], passphrase)) for key in self.require_any()]
+            for key, content in contents:
                 os.link(self._path(key.id), old := self._folder / f"{key.id}.{os.getpid()}.old")
                 folders.write_private(self._path(key.id), content, replace=True)
                 old.rename(self._folder / f".{key.id}.destroyed")

@@ -1,5 +1,6 @@
 """rotate-key, and keys export, import, protect, list and public."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,7 +36,10 @@ def _store(folder: Path, passphrase_file: Path | None) -> "KeyStore":
     from veilmatch_service.folders import Role, read_config
 
     read_config(folder, Role.AUTHSERVER)
-    return KeyStore(folder, key_passphrase(folder, passphrase_file))
+    secret = key_passphrase(folder, passphrase_file)
+    if not any(folder.glob("keys/*.key")) and (passphrase_file or KEY_VARIABLE in os.environ):
+        secret = passphrase(passphrase_file, KEY_VARIABLE, "Passphrase of the secret key")
+    return KeyStore(folder, secret)
 
 
 @click.command("rotate-key")

@@ -85,7 +85,7 @@ def backup(client: "Client", file: Path, as_json: bool) -> None:
     "--ledger", "other_ledgers", multiple=True, type=FILE, help="Another server's ledger too."
 )
 @click.option(
-    "--ledger-lost", is_flag=True, help="Restore into a new folder, without the old ledger."
+    "--ledger-lost", is_flag=True, help="Go on although the ledger is lost or out of date."
 )
 @click.option("--key-imported", is_flag=True, help="A key that a rotation destroyed is back.")
 @json_option

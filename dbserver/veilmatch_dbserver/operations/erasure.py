@@ -24,6 +24,7 @@ class Eraser:
         self._backend, self._store = backend, backend.store
         self._lock = threading.Lock()
         self._journal_is_clean = False  # A crash may have come between a commit and its purge.
+        self.held_up = False  # A long read keeps old rows from being purged.
 
     def erase(self, gallery: Gallery, subject: str, token: bytes | None) -> tuple[int, bool]:
         """Returns how many templates stopped matching, and whether they are purged as well."""
@@ -65,6 +66,7 @@ class Eraser:
                 scrubbed = self._scrub() or self._scrub()  # An enrolment may have got in between.
             finally:
                 self._journal_is_clean = self._journal_is_clean or self._store.database.purge()
+                self.held_up = not self._journal_is_clean
             return scrubbed and self._journal_is_clean
 
     def _scrub(self) -> bool:

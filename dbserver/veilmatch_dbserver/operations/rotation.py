@@ -52,7 +52,7 @@ def rotate(backend: Backend, eraser: Eraser) -> Iterator[RotationProgress]:
     progress = RotationProgress(new_key_id=catalog.key_ids[0])
     for old in catalog.key_ids[1:]:
         progress.old_key_id = old
-        _distribute(backend, old)  # A replica may have been added since the rotation began.
+        _distribute(backend, old, progress.new_key_id)  # A replica may have been added since.
         while not _retire(backend, old):
             yield from _move_pages(backend, old, progress)
             eraser.purge(changed=True)  # Deleted galleries have pages too.
@@ -63,13 +63,17 @@ def rotate(backend: Backend, eraser: Eraser) -> Iterator[RotationProgress]:
     yield progress
 
 
-def _distribute(backend: Backend, old: str) -> str:
-    """Returns the next key's id, once every replica has that key."""
+def _distribute(backend: Backend, old: str, new: str | None = None) -> str:
+    """Returns the next key's id, once every replica has it. None is made while one is away."""
     replicas = backend.authservers.replicas()
-    for replica in replicas:  # Make no key while one of them is away.
-        replica.ask(lambda stub: stub.ListKeys, Empty())
-    wrapped = replicas[0].ask(lambda stub: stub.CreateSuccessor, KeyId(id=old))
-    for replica in replicas[1:]:
+    lacking = [r for r in replicas if new not in r.ask(lambda stub: stub.ListKeys, Empty()).ids]
+    if new and not lacking:
+        return new
+    sources = [replica for replica in replicas if not (new and replica in lacking)]
+    if not sources:
+        raise Unavailable(f"no authentication server holds key {new}; see `veilmatch keys import`")
+    wrapped = sources[0].ask(lambda stub: stub.CreateSuccessor, KeyId(id=old))
+    for replica in lacking:
         replica.ask(lambda stub: stub.InstallKey, wrapped)
     return wrapped.id
 

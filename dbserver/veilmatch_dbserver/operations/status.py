@@ -9,14 +9,17 @@ from google.protobuf.empty_pb2 import Empty
 from veilmatch_core.errors import VeilmatchError
 from veilmatch_dbserver.access.client import State
 from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.operations.erasure import Eraser
 from veilmatch_dbserver.operations.rotation import awaiting_destruction, with_first_key
 from veilmatch_dbserver.storage import pages, templates
 from veilmatch_dbserver.storage.catalog import Catalog
+from veilmatch_dbserver.storage.database import Database
 from veilmatch_proto.v1.database_pb2 import Status
 from veilmatch_service.certificates import WARNING_DAYS
 
 _PING_SECONDS = 3
 _MOST_DAMAGE_LISTED = 100
+_LOW_DISK_BYTES = 256 << 20
 _VERSION = version("veilmatch")
 
 
@@ -42,19 +45,21 @@ def readiness(backend: Backend) -> Status:
         try:
             held = replica.ask(lambda stub: stub.ListKeys, Empty(), _PING_SECONDS)
             status.warnings.extend(expiry_warnings(str(replica), held.certificate_expires))
-            if (
-                missing := set(catalog.key_ids)
-                .difference(held.ids)
-                .intersection(backend.store.catalog.now().key_ids)
-            ):
+            needed = backend.store.catalog.now().key_ids  # A rotation may have ended meanwhile.
+            if missing := set(catalog.key_ids).intersection(needed).difference(held.ids):
                 faults.append(f"{replica} lacks key {min(missing)}; see `veilmatch keys import`")
+            status.warnings.extend(
+                f"{replica} holds key {key_id}, which no template needs"
+                for key_id in held.ids
+                if key_id not in (*catalog.key_ids, *needed)
+            )
         except VeilmatchError as error:
             faults.append(str(error))
     (status.problems if len(faults) == len(replicas) else status.warnings).extend(faults)
     return status
 
 
-def add_details(backend: Backend, catalog: Catalog, status: Status) -> None:
+def add_details(backend: Backend, eraser: Eraser, catalog: Catalog, status: Status) -> None:
     """For an administrator."""
     status.shards.extend(backend.index.status())
     status.problems.extend(
@@ -72,22 +77,25 @@ def add_details(backend: Backend, catalog: Catalog, status: Status) -> None:
             status.warnings.extend(
                 expiry_warnings(f"client {client.name!r}", client.certificate_expires)
             )
-    galleries = {gallery.id: gallery for gallery in catalog.galleries.values()}
-    with backend.store.database.reading() as connection:
+    status.warnings.extend(_storage_warnings(backend.store.database, eraser, catalog))
+
+
+def _storage_warnings(database: Database, eraser: Eraser, catalog: Catalog) -> list[str]:
+    warnings, galleries = [], {gallery.id: gallery for gallery in catalog.galleries.values()}
+    if (free := database.free_bytes()) is not None and free < _LOW_DISK_BYTES:
+        warnings.append(f"the database's disk has only {free / 1e6:.0f} MB free")
+    if eraser.held_up or catalog.deleted_galleries:
+        warnings.append("erased data is not purged yet; a long read, such as a backup, delays that")
+    with database.reading() as connection:
         if waiting := pages.count_to_scrub(connection):
-            status.warnings.append(
-                f"{waiting} pages still hold erased templates, which match no more"
-            )
+            warnings.append(f"{waiting} pages still hold erased templates, which match no more")
         for page in pages.damaged(connection)[:_MOST_DAMAGE_LISTED]:
             if gallery := galleries.get(page.gallery_id):
                 lanes = gallery.scheme.lanes
-                places = [page.number * lanes + lane for lane in range(lanes)]
-                held = sorted(
-                    {
-                        name
-                        for _, name in templates.at_places(connection, gallery.id, places).values()
-                    }
-                )
-                status.warnings.append(
+                places = range(page.number * lanes, (page.number + 1) * lanes)
+                tenants = templates.at_places(connection, gallery.id, list(places))
+                held = sorted({name for _, name in tenants.values()})
+                warnings.append(
                     f"page {page.number} of gallery {gallery.name!r} is damaged; it holds {held}"
                 )
+    return warnings

@@ -106,7 +106,7 @@ class AdministrationCalls(Calls):
             status.expiry_warnings("the database server", self.certificate_expires)
         )
         if call.client.may(None, Right.ADMINISTER):
-            status.add_details(call.backend, self.store.catalog.now(), report)
+            status.add_details(call.backend, self.eraser, self.store.catalog.now(), report)
         else:
             report.warnings.extend(
                 status.expiry_warnings("this client", caller_of(context).expires)

@@ -22,6 +22,7 @@ _FIRST_LINE = b"veilmatch backup 1\n"
 _LENGTH = struct.Struct("<I")
 _DIGEST_BYTES = 32
 _MAX_FRAME_BYTES = 64 << 20
+_MOST_ROWS = 2000
 _ROWS_AT_ONCE = {"ciphertexts": 16, "galleries": 16}
 _FIELDS = {int: "integer", bool: "integer", float: "real", str: "text", bytes: "blob"}
 
@@ -37,7 +38,7 @@ def _frames_of(connection: Connection) -> Iterator[bytes]:
         pb.BackupHeader(schema_revision=revision, created_ns=time.time_ns())
     )
     for table in schema.metadata.sorted_tables:
-        first = select(table).order_by(table.c.id).limit(_ROWS_AT_ONCE.get(table.name, 2000))
+        first = select(table).order_by(table.c.id).limit(_ROWS_AT_ONCE.get(table.name, _MOST_ROWS))
         statement = first
         while rows := connection.execute(statement).all():
             values: list[Any] = [
@@ -78,7 +79,9 @@ def _next_frame(file: BinaryIO, kind: type[M]) -> M:
 
 def _rows(frame: pb.BackupRows, table: Table) -> list[dict[str, Any]]:
     columns = [table.c[name] for name in frame.columns]
-    if sorted(frame.columns) != sorted(table.c.keys()) or not frame.values:
+    if sorted(frame.columns) != sorted(table.c.keys()):
+        raise ValueError
+    if not 0 < len(frame.values) <= _MOST_ROWS * len(columns):
         raise ValueError
     rows: list[dict[str, Any]] = [{} for _ in range(len(frame.values) // len(columns))]
     for i, value in enumerate(frame.values):

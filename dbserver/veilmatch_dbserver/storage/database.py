@@ -1,5 +1,6 @@
 """Connections and transactions, the same on SQLite and on PostgreSQL."""
 
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -16,6 +17,22 @@ from veilmatch_core.errors import (
 )
 
 _BUSY_SECONDS = 30
+_APPLICATION = "veilmatch"
+_POSTGRES_CONNECTION = {
+    "application_name": _APPLICATION,
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 1000 * _BUSY_SECONDS,
+}
+_POSTGRES_WRITER = [
+    # Any stronger setting, such as one that waits for a standby, is kept.
+    "SELECT set_config('synchronous_commit', 'on', false) "
+    "WHERE current_setting('synchronous_commit') = 'off'",
+    # Writers queue on one row, which a frozen server must not hold for ever.
+    f"SET idle_in_transaction_session_timeout = '{_BUSY_SECONDS}s'",
+]
+_SESSIONS = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND "
 
 
 class Database:
@@ -52,16 +69,24 @@ class Database:
                 "PRAGMA foreign_keys = ON",
                 "PRAGMA secure_delete = ON",
                 "PRAGMA temp_store = MEMORY",
+                "PRAGMA fullfsync = ON",  # On macOS a plain sync stops at the drive's cache.
+                f"PRAGMA journal_size_limit = {64 << 20}",
                 f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}",
                 f"PRAGMA wal_autocheckpoint = {4000 if durable else 0}",
             ]
         else:
             options = {
-                "connect_args": {"connect_timeout": 5},
+                "connect_args": {
+                    name: self.url.query.get(name, value)
+                    for name, value in _POSTGRES_CONNECTION.items()
+                },
                 "max_overflow": 8,
                 "pool_pre_ping": True,
             }
-            setup = [] if durable else ["SET synchronous_commit = off"]
+            setup = [
+                "SET default_transaction_isolation = 'read committed'",
+                *(_POSTGRES_WRITER if durable else ["SET synchronous_commit = off"]),
+            ]
         try:
             engine = create_engine(
                 self.url,
@@ -122,26 +147,44 @@ class Database:
             yield connection
 
     def checkpoint(self) -> None:
-        """Keeps SQLite's journal short, so that no verification has to."""
+        """Keeps SQLite's journal short.
+
+        Writers wait: before 3.51.3 a commit during a checkpoint can corrupt the file, and in any
+        version the journal starts afresh only if a checkpoint has caught up with them.
+        """
         if self.is_sqlite:
-            with self._connection(self._durable, None) as connection:
+            with self._writer, self._connection(self._durable, None) as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
 
     def purge(self) -> bool:
-        """Removes old versions of rows.
+        """Removes old versions of rows. False if a long read, such as a backup, still needs them.
 
-        False if a long read, such as a backup, still needs them.
+        SQLite overwrites them. PostgreSQL only frees their space.
         """
-        self.checkpoint()
         with self._writer, self._connection(self._durable, None) as connection:
             if not self.is_sqlite:
-                connection.exec_driver_sql("VACUUM (SKIP_LOCKED) ciphertexts, names, templates")
-                return True
+                long_reads = connection.exec_driver_sql(
+                    _SESSIONS + "backend_type = 'client backend' AND backend_xmin IS NOT NULL "
+                    "AND xact_start < now() - interval '1 second'"
+                ).scalar()
+                connection.exec_driver_sql(
+                    "VACUUM (SKIP_LOCKED, TRUNCATE false) ciphertexts, names, templates"
+                )
+                return not long_reads
             connection.exec_driver_sql("PRAGMA busy_timeout = 100")
             try:
                 return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
             finally:
                 connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * _BUSY_SECONDS}")
+
+    def is_shared(self, connection: Connection) -> bool:
+        """Whether another veilmatch connection is open on this PostgreSQL database."""
+        others = _SESSIONS + f"application_name = '{_APPLICATION}' AND pid <> pg_backend_pid()"
+        return not self.is_sqlite and bool(connection.exec_driver_sql(others).scalar())
+
+    def free_bytes(self) -> int | None:
+        """On the disk of an SQLite file."""
+        return shutil.disk_usage(str(self.url.database)).free if self.is_sqlite else None
 
     def close(self) -> None:
         self._durable.dispose()

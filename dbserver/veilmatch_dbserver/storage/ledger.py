@@ -1,11 +1,13 @@
 """Erasures and revocations, in a file outside the database, so that a restore cannot undo them.
 
-After the first line, each line is a kind, a time, random ids or keyed pseudonyms, and a full stop.
+After the first line, each line is a kind, a time, random ids or keyed pseudonyms, the CRC-32 of
+all that, and a full stop.
 """
 
 import os
 import re
-from collections.abc import Iterable
+import zlib
+from collections import defaultdict
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -31,12 +33,17 @@ class Entry(NamedTuple):
     ids: list[str]
 
 
-_WHOLE = re.compile(
-    r"(subject) (\d{1,18}|[1-8]\d{18}) (\d{1,18} [0-9a-f]{32}(?: [0-9a-f]{32})?)\."
-    r"|(gallery) (\d{1,18}|[1-8]\d{18}) (\d{1,18})\."
-    r"|(client|key) (\d{1,18}|[1-8]\d{18}) ([0-9a-f]{32})\."
+_NUMBER, _ID = r"(?:\d{1,18}|[1-8]\d{18})", "[0-9a-f]{32}"
+_ENTRY = re.compile(
+    rf"subject {_NUMBER} {_NUMBER} {_ID}( {_ID})?"
+    rf"|gallery {_NUMBER} {_NUMBER}|(client|key) {_NUMBER} {_ID}"
 )
-_CUT_SHORT = re.compile(r"[a-z]*( [0-9a-f]*)*\0*")  # By a crash, so that it was never acknowledged.
+_CUT_SHORT = re.compile(r"[a-z]*( [0-9a-f]*)*+")  # By a crash, so that it was never acknowledged.
+_AT_ONCE = 2000
+
+
+def _line(entry: str) -> str:
+    return f"{entry} {zlib.crc32(entry.encode()):08x}."
 
 
 class Ledger:
@@ -49,9 +56,10 @@ class Ledger:
         """Call it last in the transaction that makes the change, so that it is on disk first."""
         now = max(revisions.now_ns(connection), at_least_ns)
         connection.execute(update(deployment).values(ledger_applied_ns=now))
+        line = _line(" ".join(map(str, (kind, now, *ids))))
         try:
             with open(self.path, "ab", opener=_existing) as file:
-                file.write(f"\n{kind} {now} {' '.join(map(str, ids))}.".encode())
+                file.write(f"\n{line}".encode())
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
@@ -59,18 +67,24 @@ class Ledger:
 
     def entries(self) -> list[Entry]:
         try:
-            header, *lines = self.path.read_bytes().splitlines() or [b""]
+            content = self.path.read_bytes()
         except OSError as error:
             raise ConfigError(f"cannot read the ledger {self.path}: {error.strerror}") from None
+        # A power cut can leave zeros in place of the line that was being added.
+        header, *lines = (line.rstrip(b"\0") for line in content.split(b"\n"))
         if header != LEDGER_HEADER:
             raise ConfigError(f"{self.path} is not a veilmatch ledger of format 1")
         entries = []
-        for number, line in enumerate(lines, start=2):
-            if whole := _WHOLE.fullmatch(text := line.decode("latin-1")):
-                kind, when, ids = filter(None, whole.groups())
-                entries.append(Entry(Kind(kind), int(when), ids.split()))
-            elif not _CUT_SHORT.fullmatch(text):
-                raise ConfigError(f"line {number} of the ledger {self.path} is damaged")
+        for number, line in enumerate((line.decode("latin-1") for line in lines), start=2):
+            entry = line.rpartition(" ")[0]
+            if _ENTRY.fullmatch(entry) and line == _line(entry):
+                kind, when, *ids = entry.split()
+                entries.append(Entry(Kind(kind), int(when), ids))
+            elif not _CUT_SHORT.fullmatch(line):
+                raise ConfigError(
+                    f"line {number} of the ledger {self.path} is damaged. Put a copy back, or "
+                    "delete the line: a restore can then undo what it recorded"
+                )
         return entries
 
 
@@ -79,10 +93,21 @@ def _existing(name: str, flags: int) -> int:
     return os.open(name, flags & ~os.O_CREAT)
 
 
-def unapplied(connection: Connection, entries: Iterable[Entry]) -> list[Entry]:
-    """Those that are newer than the database, which was then put back from an older copy."""
-    applied = revisions.ledger_time_ns(connection)
-    return [entry for entry in entries if entry.time_ns > applied]
+def _concerning(connection: Connection, entries: list[Entry]) -> list[Entry]:
+    """Leaves out the subjects who are not in the database, which as a rule is all of them."""
+    erased = defaultdict(set)
+    for kind, _, ids in entries:
+        if kind is Kind.SUBJECT:
+            erased[int(ids[0])].add(bytes.fromhex(ids[1]))
+    present = {
+        pseudonym.hex()
+        for gallery_id, subjects in ((key, list(value)) for key, value in erased.items())
+        for start in range(0, len(subjects), _AT_ONCE)
+        for pseudonym in templates.counts(
+            connection, gallery_id, subjects[start : start + _AT_ONCE]
+        )
+    }
+    return [e for e in entries if e.kind is not Kind.SUBJECT or e.ids[1] in present]
 
 
 def apply(connection: Connection, entries: list[Entry]) -> None:
@@ -93,7 +118,7 @@ def apply(connection: Connection, entries: list[Entry]) -> None:
     lanes = {
         gallery.id: gallery.scheme.lanes for gallery in catalog.read(connection).galleries.values()
     }
-    for kind, time_ns, ids in entries:
+    for kind, time_ns, ids in _concerning(connection, entries):
         if kind is Kind.SUBJECT and (gallery_id := int(ids[0])) in lanes:
             pseudonym, token = bytes.fromhex(ids[1]), bytes.fromhex(ids[2]) if ids[2:] else None
             erased = templates.erase(
@@ -109,5 +134,5 @@ def apply(connection: Connection, entries: list[Entry]) -> None:
             connection.execute(
                 update(clients).where(clients.c.id == ids[0]).values(state="revoked")
             )
-    newest = max(entry.time_ns for entry in entries)
+    newest = max(revisions.ledger_time_ns(connection), *(entry.time_ns for entry in entries))
     connection.execute(update(deployment).values(ledger_applied_ns=newest))

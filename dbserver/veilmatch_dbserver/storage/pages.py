@@ -11,6 +11,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     bindparam,
+    case,
     delete,
     func,
     insert,
@@ -68,6 +69,8 @@ def damage(gallery: str, numbers: Iterable[int]) -> DamagedPage:
     )
 
 
+_LEAST_RING_PAGE_BYTES = 1 << 16
+
 WITH_BODIES = select(pages, ciphertexts.c.body).join_from(pages, ciphertexts)
 _IN_GALLERY = pages.c.gallery_id == bindparam("gallery")
 _IN_RANGE = (_IN_GALLERY, pages.c.number >= bindparam("start"), pages.c.number < bindparam("stop"))
@@ -124,6 +127,10 @@ def to_scrub(connection: Connection, after_id: int, limit: int) -> list[Page]:
     return _first(connection, limit, literal_column("erased > 0"), pages.c.id > after_id)
 
 
+def following(connection: Connection, after_id: int, limit: int) -> list[Page]:
+    return _first(connection, limit, pages.c.id > after_id, ciphertexts.c.id > after_id)
+
+
 def under_key(connection: Connection, key_id: str, after_id: int, limit: int) -> list[Page]:
     return _first(connection, limit, pages.c.key_id == key_id, pages.c.id > after_id)
 
@@ -143,7 +150,15 @@ def damaged(connection: Connection) -> list[Page]:
 
 def add(connection: Connection, new: Sequence[Page]) -> None:
     connection.execute(_INSERT, [dict(zip(Page._fields[:-1], page, strict=False)) for page in new])
-    connection.execute(_INSERT_BODY, [{"id": page.id, "body": page.body} for page in new])
+    connection.execute(
+        _INSERT_BODY,
+        [{"id": page.id, "padding": _padding(page), "body": page.body} for page in new],
+    )
+
+
+def _padding(page: Page) -> bytes:
+    """The first 4 kB of an NTRU page hold a template. Those of a ring page decrypt to nothing."""
+    return bytes(4096 if len(page.body) < _LEAST_RING_PAGE_BYTES else 0)
 
 
 def replace(connection: Connection, page: Page, revision: int) -> bool:
@@ -169,9 +184,12 @@ def mark_erased(
 
 
 def mark_damaged(connection: Connection, gallery_id: int, numbers: Iterable[int]) -> None:
-    """So that `status` names them, and no template is put into one."""
+    """So that `status` names them, and no template is put into one. An empty one is scrubbed."""
     chosen = (pages.c.gallery_id == gallery_id, pages.c.number.in_(sorted(numbers)[:1000]))
-    connection.execute(update(pages).where(*chosen, ~pages.c.damaged).values(damaged=True, free=0))
+    erased = pages.c.erased + case((pages.c.live == 0, pages.c.free), else_=0)
+    connection.execute(
+        update(pages).where(*chosen, ~pages.c.damaged).values(damaged=True, free=0, erased=erased)
+    )
 
 
 def delete_some(connection: Connection, gallery_id: int, limit: int) -> int:

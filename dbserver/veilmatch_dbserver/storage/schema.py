@@ -85,6 +85,8 @@ ciphertexts = Table(  # Apart from `pages`, so that those can be listed without 
     "ciphertexts",
     metadata,
     Column("id", Id, ForeignKey("pages.id"), primary_key=True, autoincrement=False),
+    # SQLite keeps up to 4 kB of a row in its tree, and can leave stale copies of that part behind.
+    Column("padding", LargeBinary, nullable=False),
     Column("body", LargeBinary, nullable=False),
 )
 

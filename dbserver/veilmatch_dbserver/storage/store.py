@@ -25,8 +25,8 @@ class Store:
         return cls(database, CatalogCache(database), entries, Pseudonyms.from_folder(folder))
 
     def prepare(self) -> None:
-        """Migrates, and catches up with the ledger if the database is an older copy."""
+        """Migrates, and applies the whole ledger, since the database may be an older copy."""
         with self.database.writing() as connection:
             migrate(connection)
             self.pseudonyms.claim(connection)
-            ledger.apply(connection, ledger.unapplied(connection, self.ledger.entries()))
+            ledger.apply(connection, self.ledger.entries())

@@ -73,6 +73,8 @@ def upgrade() -> None:
         sa.Column("name", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    if op.get_bind().dialect.name == "postgresql":  # Or ANALYZE copies ids into its statistics.
+        op.execute("ALTER TABLE names ALTER COLUMN name SET STATISTICS 0")
     op.create_table(
         "retired_keys", sa.Column("id", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("id")
     )
@@ -147,6 +149,7 @@ def upgrade() -> None:
     op.create_table(
         "ciphertexts",
         sa.Column("id", ID, autoincrement=False, nullable=False),
+        sa.Column("padding", sa.LargeBinary(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
             ["id"],
