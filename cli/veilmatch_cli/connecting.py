@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from veilmatch_cli.inputs import ModelChoice
 from veilmatch_cli.output import json_option
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -28,10 +27,7 @@ def config_option(required: bool = True) -> Callable[..., Any]:
 
 
 def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds --config and --json, and passes a connected client first.
-
-    If the command has the face model's options and one is given, the client embeds photos with it.
-    """
+    """Adds --config and --json, and passes a connected client first."""
 
     @functools.wraps(command)
     def connected(config: Path, **arguments: Any) -> Any:
@@ -39,10 +35,7 @@ def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         from veilmatch import Client
 
-        choice = arguments.get("model_choice", ModelChoice())
-        with Client.from_config(
-            config, face_model=choice.load if choice != ModelChoice() else None
-        ) as client:
+        with Client.from_config(config) as client:
             return command(client, **arguments)
 
     return config_option()(json_option(connected))  # type: ignore[no-any-return]

@@ -1,7 +1,7 @@
 """What commands print: tables for people, JSON for programs, progress on standard error."""
 
 import json
-import sys
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -33,7 +33,7 @@ def report(as_json: bool, value: object, text: str) -> None:
 def confirm(consequence: str, yes: bool) -> None:
     """States what cannot be undone. A person at a terminal is asked, and a script is not."""
     click.echo(consequence, err=True)
-    if not yes and sys.stdin.isatty():
+    if not yes and os.isatty(0):
         click.confirm("Go on?", abort=True, err=True)
 
 

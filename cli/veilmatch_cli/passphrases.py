@@ -1,7 +1,6 @@
 """Passphrases come from a file, the environment or a prompt, and never from the command line."""
 
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ def passphrase(file: Path | None, variable: str, prompt: str, *, new: bool = Fal
         return file.read_text("utf-8-sig", errors="surrogateescape").rstrip("\r\n")
     if variable in os.environ:
         return os.environ[variable]
-    if not sys.stdin.isatty():
+    if not os.isatty(0):
         raise ConfigError(f"{prompt.lower()} needed: set {variable}, or pass a passphrase file")
     return str(click.prompt(prompt, hide_input=True, confirmation_prompt=new, err=True))
 
