@@ -5,6 +5,7 @@ Ids travel in the query and never in the path, where clients and proxies rewrite
 
 import dataclasses
 import json
+import unicodedata
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
@@ -88,7 +89,7 @@ def subject_routes(handles: Handles) -> APIRouter:
     ) -> schemas.Subjects:
         """Subject ids, sorted. Role: enrol."""
         ids = handles.use(_permitted(request, gallery, "enrol"), Gallery.subjects)
-        wanted = contains.casefold()
+        wanted = unicodedata.normalize("NFC", contains).casefold()
         ids = [subject for subject in ids if wanted in subject.casefold()]
         return schemas.Subjects(subjects=ids[offset : offset + limit], total=len(ids))
 

@@ -1,5 +1,5 @@
 // Where a face comes from: the camera, a photo, or an embedding in a JSON file.
-import { $, handler } from "./dom.js";
+import { $, announce, handler } from "./dom.js";
 
 const video = $("#video"), preview = $("#preview");
 let file = null;
@@ -18,6 +18,7 @@ export function clear() {
   URL.revokeObjectURL(preview.src);
   preview.removeAttribute("src");
   show("", "Start the camera, or drop a photo here");
+  announce("", ""); // An outcome must not stand beside another face.
 }
 
 async function toggleCamera() {

@@ -55,6 +55,7 @@ function row(query) {
     element("button", { className, ariaLabel: `${text} ${subject}`, onclick: handler(action) }, text);
   const pick = () => {
     $("#subject").value = subject;
+    announce("", "");
     $("#go").focus();
   };
   const unlock = async () => {

@@ -33,7 +33,7 @@ function showMode() {
   $("#go").textContent = verb;
   $("#hint").textContent = hint;
   $("#subject-field").className = ($("#subject").disabled = modes.value === "identify") ? "off" : "";
-  announce("", "", "");
+  announce("", "");
 }
 
 function offerModes() {
@@ -98,6 +98,7 @@ $("#sign-in").onsubmit = handler(async () => {
   $("#face [name=mode]:checked").focus();
 }, $("#sign-in .error"));
 $("#sign-out").onclick = () => leave();
+$("#subject").oninput = () => announce("", "");
 $("#face").onsubmit = handler(submit);
 for (const radio of modes) radio.onchange = showMode;
 addEventListener("gallerychosen", offerModes);
