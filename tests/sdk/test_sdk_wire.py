@@ -2,7 +2,12 @@
 
 import itertools
 import secrets
+import os
 import shutil
+import socketserver
+import ssl
+import threading
+from contextlib import suppress
 
 import grpc
 import pytest
@@ -117,6 +122,29 @@ def test_a_client_does_not_take_the_other_server_for_its_own(deployment, copy, s
     configure(copy, dbserver=address_of(deployment, "authserver"))
     with pytest.raises(vm.Unauthenticated, match="another server's"):
         verify_from(copy, staff)
+
+
+@pytest.mark.parametrize("stalls", [False, True], ids=["before the handshake", "after it"])
+def test_a_server_that_breaks_off_or_stalls_is_not_taken_for_a_refusal(deployment, copy, stalls):
+    if stalls and not os.environ.get("VEILMATCH_LONG"):
+        pytest.skip("set VEILMATCH_LONG=1 to wait out two attempts to connect")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*(deployment.folder / "dbserver" / name for name in FILES[:2]))
+    tls.set_alpn_protocols(["h2"])
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            if stalls:
+                with suppress(OSError), tls.wrap_socket(self.request, server_side=True) as stream:
+                    while stream.recv(4096):
+                        pass
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        configure(copy, dbserver=f"127.0.0.1:{server.server_address[1]}")
+        with vm.Client.from_config(copy) as client, pytest.raises(vm.Unavailable):
+            client.status()
+        server.shutdown()
 
 
 def check_health(stub):
