@@ -1,8 +1,8 @@
 """Certificates, raw requests, health and reflection."""
 
 import itertools
-import secrets
 import os
+import secrets
 import shutil
 import socketserver
 import ssl
