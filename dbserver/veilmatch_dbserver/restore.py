@@ -15,6 +15,15 @@ from veilmatch_dbserver.storage.pseudonyms import Pseudonyms
 from veilmatch_dbserver.storage.store import Store
 from veilmatch_service.folders import Role, write_private
 
+_FROM_ODD_ROWS = (
+    ValueError,
+    TypeError,
+    OverflowError,
+    RecursionError,
+    InvalidArgument,
+    exc.InvalidRequestError,
+)
+
 
 @dataclass(frozen=True)
 class Restored:
@@ -54,7 +63,7 @@ def restore(
                 _adopt(connection, store.pseudonyms, entries, ledger_lost)
                 ledger.apply(connection, entries)
                 restored = _summary(connection)
-            except (ValueError, TypeError, InvalidArgument, exc.InvalidRequestError):
+            except _FROM_ODD_ROWS:
                 raise InvalidFile(f"{path} holds rows that veilmatch did not write") from None
             destroyed = {entry.ids[0] for entry in entries if entry.kind is Kind.KEY}
             if (lost := destroyed.intersection(restored.key_ids)) and not key_imported:
