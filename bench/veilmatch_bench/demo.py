@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from veilmatch.files import Labelled
-from veilmatch_bench.accuracy.reference import FMR, Reference
+from veilmatch_bench.accuracy.reference import Reference
 from veilmatch_bench.accuracy.sections import Table, percent, scientific
 from veilmatch_bench.accuracy.trial import Agreement, Cost, Plan, Rate, Trial, counting
 from veilmatch_bench.local import LocalDeployment
@@ -20,10 +20,10 @@ _RATES = {
 }
 
 
-def synthetic_people(count: int = 100, dim: int = 512) -> Labelled:
+def synthetic_people(count: int = 80, dim: int = 512) -> Labelled:
     """Two samples of each: a random point, plus noise that is now and then very strong."""
     rng, labels = np.random.default_rng(0), np.repeat(np.arange(count), 2)
-    noise = rng.lognormal(-0.2, 0.6, (len(labels), 1)) * rng.normal(size=(len(labels), dim))
+    noise = rng.lognormal(-0.1, 0.6, (len(labels), 1)) * rng.normal(size=(len(labels), dim))
     return Labelled(list(map(str, labels)), rng.normal(size=(count, dim))[labels] + noise)
 
 
@@ -37,7 +37,7 @@ class DemoResult:
     subjects: int
     probes: int
     dimension: int
-    fmr: float
+    fmr: float | None  # None with too few impostor scores to measure it.
     threshold: float  # The cosine that a gallery takes.
     tolerance: float
     accuracy: dict[str, Rate]
@@ -63,16 +63,18 @@ class DemoResult:
             "identify": f"Identify among {self.subjects:,}",
         }
         costs = [[calls[call], *_milliseconds(cost)] for call, cost in self.costs.items()]
+        origin = (
+            f"from the impostor scores for FMR {scientific(self.fmr)}"
+            if self.fmr
+            else "just above every impostor score"
+        )
         return [
             Table(
-                f"Accuracy at threshold {self.threshold:.3f}, "
-                f"from the impostor scores for FMR {scientific(self.fmr)}",
+                f"Accuracy at threshold {self.threshold:.3f}, {origin}",
                 header[:width],
                 [row[:width] for row in rates],
             ),
-            Table(
-                "Median time", ["", "End to end", "Client", "Database", "Authentication"], costs
-            ),
+            Table("Median time", ["", "End to end", "Client", "Database", "Authentication"], costs),
         ]
 
     def sizes(self) -> str:
@@ -121,7 +123,7 @@ def run_demo(
         subjects=len(reference.enrolled),
         probes=len(reference.probes),
         dimension=info.dim,
-        fmr=FMR,
+        fmr=reference.fmr,
         threshold=reference.cosine(reference.threshold),
         tolerance=reference.tolerance,
         accuracy=rates,

@@ -82,6 +82,11 @@ class Reference:
         kept &= np.cumsum(kept) <= _SAMPLES_FOR_THRESHOLDS
         return compare(Templates(self._templates.values[kept]), self.samples.where(kept)).non_mated
 
+    @property
+    def fmr(self) -> float | None:
+        """What the threshold aims at. None with too few impostor scores: it is above them all."""
+        return FMR if self.calibration or self._impostors.total * FMR >= 1 else None
+
     def _threshold_at(self, rate: float) -> float:
         if self.calibration:
             return self.scheme.cut(self.calibration.threshold(self.scheme.kind, rate))

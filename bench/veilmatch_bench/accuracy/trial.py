@@ -1,5 +1,6 @@
 """Comparisons through a running service, each checked against the same comparison in the clear."""
 
+import secrets
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -21,9 +22,8 @@ NOBODY = -1
 Verdict = Literal["equal", "tolerated", "wrong"]
 
 _ENROLLED_SINGLY = 16  # To time an enrolment. The others take the bulk path.
-# A search costs about as much as this many more templates, and an NTRU template as much as 100.
-_SEARCH_OVERHEAD = 4096
-_NTRU_WEIGHT = 100
+# In a gallery larger than this, fewer probes search, so that a trial takes no longer.
+_LARGE_GALLERY = {"ckks": 16_384, "bfv": 16_384, "ntru": 160}
 
 
 class Disagreement(VeilmatchError):
@@ -62,8 +62,7 @@ class Plan:
         """`size` probes of each kind, or all. Fewer search where a search takes long."""
         overview, searches = reference.overview, len(reference.probes)
         if size is not None:
-            weight = _NTRU_WEIGHT if reference.scheme.name == "ntru" else 1
-            affordable = 4 * size * _SEARCH_OVERHEAD // (weight * len(reference.enrolled))
+            affordable = size * _LARGE_GALLERY[reference.scheme.name] // len(reference.enrolled)
             searches = min(size, max(affordable, 1))
         return cls(spread(overview.own, size or searches), spread(overview.lead, searches))
 
@@ -138,7 +137,8 @@ class Trial:
         else:
             settings["threshold"] = reference.cosine(reference.threshold)
             settings["identify_threshold"] = reference.cosine(reference.search_thresholds[0])
-        return client.create_gallery(f"trial-{scheme.name}", scheme.name, scheme.dim, **settings)
+        name = f"trial-{secrets.token_hex(4)}"
+        return client.create_gallery(name, scheme.name, scheme.dim, **settings)
 
     def _spent(self, call: str, started: float, trace: Trace) -> None:
         parties = (trace.client_seconds, trace.database_seconds, trace.authentication_seconds)

@@ -1,4 +1,4 @@
-"""`evaluate` and `calibrate`: accuracy and thresholds from a user's own data, with no server."""
+"""`evaluate` and `calibrate`: accuracy and thresholds from a user's own data."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,9 @@ from veilmatch_cli.output import json_option, print_json, print_table, progress_
 from veilmatch_core.errors import InvalidArgument, VeilmatchError
 
 if TYPE_CHECKING:
+    from veilmatch.files import Labelled
     from veilmatch_bench.accuracy import Evaluation, Table
+    from veilmatch_core.calibration import Calibration
 
 _INPUT = click.Path(exists=True, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -34,6 +36,11 @@ _SAMPLES_FOR_PROGRESS = 10_000
     help="Impostors from all pairs (default), or from first samples only, as Kolberg et al.",
 )
 @click.option("--calibration", type=_FILE, help="Use the templates of a gallery calibrated so.")
+@click.option(
+    "--protected",
+    is_flag=True,
+    help="Also start both servers, and measure agreement, unlinkability and renewability.",
+)
 @click.option("--report", type=_FILE, metavar="OUT.html", help="Write a page with plots.")
 @click.option("--plots", type=_FOLDER, metavar="DIR", help="Write the plots as SVG.")
 @click.option(
@@ -46,6 +53,7 @@ def evaluate(
     scores: bool,
     pairing: str | None,
     calibration: Path | None,
+    protected: bool,
     report: Path | None,
     plots: Path | None,
     write_scores: Path | None,
@@ -57,17 +65,30 @@ def evaluate(
     Further files are other models' embeddings of the same photos, and are fused with the first.
     """
     from veilmatch_bench import accuracy
+    from veilmatch_core.calibration import Calibration
 
     if report or plots:
         from veilmatch_bench.accuracy.report import render_html, write_plots
     _require_writable(report, sources)
+    protection = None
     if not scores:
+        calibrated = Calibration.from_json(calibration.read_bytes()) if calibration else None
+        first = load_labelled(sources[0], model_choice)
         result = _evaluate_embeddings(
-            sources, model_choice, pairing or "all", calibration, bool(write_scores)
+            first, sources, model_choice, pairing or "all", calibrated, bool(write_scores)
         )
-    elif len(sources) > 2 or pairing or calibration:
+        if protected:
+            from veilmatch_bench.accuracy.protected import evaluate_protected
+
+            with progress_bar("Comparing under encryption") as progress:
+                protection = evaluate_protected(
+                    first.embeddings, first.subjects, calibration=calibrated, progress=progress
+                )
+            for section in protection.sections():
+                result = result.with_section(section)
+    elif len(sources) > 2 or pairing or calibration or protected:
         raise click.UsageError(
-            "--scores takes one or two files, and no --pairing or --calibration."
+            "--scores takes one or two files, and no --pairing, --calibration or --protected."
         )
     else:
         result = accuracy.evaluate_scores(*accuracy.read_scores(*sources))
@@ -87,22 +108,22 @@ def evaluate(
         _print((table for section in result.sections() for table in section.tables), result.notes)
     for written in filter(None, (report, plots, write_scores)):
         click.echo(f"Wrote {click.format_filename(written)}", err=True)
+    if protection:
+        protection.require_agreement()
 
 
 def _evaluate_embeddings(
+    first: "Labelled",
     sources: Sequence[Path],
     model_choice: ModelChoice,
     pairing: str,
-    calibration: Path | None,
+    calibration: "Calibration | None",
     scores_wanted: bool,
 ) -> "Evaluation":
     from veilmatch_bench import accuracy
     from veilmatch_bench.accuracy.evaluation import DEEP_MODEL
     from veilmatch_bench.accuracy.score_files import require_room_for
-    from veilmatch_core.calibration import Calibration
 
-    calibrated = Calibration.from_json(calibration.read_bytes()) if calibration else None
-    first = load_labelled(sources[0], model_choice)
     if scores_wanted and pairing == "all":
         require_room_for(math.comb(len(first.subjects), 2))
     others: dict[str, Any] = {}
@@ -123,7 +144,7 @@ def _evaluate_embeddings(
             model=first.model,
             name=names[0] if others else DEEP_MODEL,
             pairing=pairing,
-            calibration=calibrated,
+            calibration=calibration,
             fuse_with=others,
             progress=progress,
         )

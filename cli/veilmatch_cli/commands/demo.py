@@ -9,8 +9,8 @@ from veilmatch_cli.inputs import ModelChoice, face_model_options, load_labelled
 from veilmatch_cli.output import json_option, print_json, print_table, progress_bar
 
 _SYNTHETIC = "Synthetic embeddings, no real faces"
-_SAMPLED = "These probes are a sample, evenly spread from hard to easy. --all sends every one."
-_NEXT = "Next: `veilmatch demo FILE_OR_FOLDER` on your own faces, or `veilmatch up deploy`."
+_SAMPLED = "The probes are a sample, spread evenly from hard to easy. --all sends every one."
+_NEXT = "Next: `veilmatch demo FILE_OR_FOLDER` on your faces, or `veilmatch up deploy`."
 
 
 @click.command()
