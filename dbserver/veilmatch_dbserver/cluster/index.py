@@ -85,14 +85,14 @@ class ClusterIndex:
         """It waits for no shard. Being called every second, it is also the shards' heartbeat."""
         for member in self._members:
             member.check()
+        serving = self._serving  # Searches that began before a shard joined get one more round.
         self._grow(galleries)
         key_ids = self._store.catalog.now().key_ids
         for retired in set(self._stored_keys).difference(key_ids):
             del self._stored_keys[retired]
         keys = self._keys(key_ids)
         for member in self._members:
-            shards = max(self._serving, member.number + 1)
-            member.warm(keys, galleries, Share(member.number, shards))
+            member.warm(keys, galleries, Share(member.number, max(serving, member.number + 1)))
 
     def _grow(self, galleries: Mapping[int, RingScheme]) -> None:
         """One shard joins at a time, and takes part in searches once its share is built."""

@@ -87,11 +87,10 @@ def _require_protection() -> None:
 
 def _init(address: str, **options: Any) -> None:
     import ray
-    from ray.exceptions import RayError
 
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
-    except (RayError, OSError, RuntimeError, ValueError) as error:
+    except Exception as error:  # Some of Ray's failures to start have no narrower class.
         raise Unavailable(
             f"cannot use Ray at {address}. A cluster needs a node on this machine, and the same "
             f"token, certificate authority and versions as this server ({error})"
@@ -114,6 +113,8 @@ def connected(address: str, *, insecure: bool) -> Iterator[None]:
             if not insecure:
                 _require_protection()
             os.environ.update(_DRIVER)
+            # Each try at an absent head takes 40 s, and Ray would make twenty.
+            os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "2")
             _init(address)
         import ray
 
