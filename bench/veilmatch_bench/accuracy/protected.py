@@ -83,7 +83,7 @@ class Protection:
             f"hidden scores, at the threshold for FMR {scientific(FMR)}. Each decision is set "
             "against the same one in the clear. Tolerated are ties, and under CKKS scores within "
             f"{CKKS_TOLERANCE:g} of the threshold or of one another.",
-            ["Decisions", "Equal", "Tolerated", "Wrong", "Accepted (clear)", "Rank-1 (clear)"],
+            ["Decisions", "Equal", "Tolerated", "Wrong", "Genuine (clear)", "Rank-1 (clear)"],
             cells,
             lambda found: asdict(found.agreement) | asdict(found)["accuracy"],
         )
