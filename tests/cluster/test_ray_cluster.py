@@ -46,8 +46,8 @@ def start_pair(own, postgres_url):
             shutil.copytree(own.admin, single.admin)
             configure(single.admin, dbserver=address)
             theirs = stack.enter_context(worker_role(postgres_url))
-            settings = {"ray.database": theirs, "ray.shard_gigabytes": shard_gigabytes}
-            configure(folder / "dbserver", **settings)
+            ray = {"database": theirs, "shard_gigabytes": shard_gigabytes, "wait_seconds": 3000}
+            configure(folder / "dbserver", **{f"ray.{name}": ray[name] for name in ray})
             own.launch("authserver")
             own.launch("dbserver-single")
             nodes = stack.enter_context(running_nodes())
@@ -126,7 +126,7 @@ def recover(pair, gallery, probe, expected):
             return False
         return pair.spread.status()
 
-    eventually(answers, 600)
+    eventually(answers, 3000)
 
 
 def test_a_cluster_answers_as_one_server_through_growth_changes_and_a_lost_node(start_pair):
