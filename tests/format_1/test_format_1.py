@@ -1,0 +1,85 @@
+"""What release 0.1.0 stored opens, whole."""
+
+import hashlib
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from support import again, configure, veilmatch
+from veilmatch import Calibration, UnknownSubject
+from veilmatch.files import read_labelled
+from veilmatch.gateway.tokens import Tokens
+
+FROZEN = Path(__file__).with_name("frozen")
+FACES = read_labelled(FROZEN / "people.csv").embeddings
+
+
+def with_frozen_folders(own):
+    """New certificates and ports, and all else as it was stored but for the key and the data."""
+    for party in ("authserver", "dbserver", "admin"):
+        config = own.folder / party / "config.toml"
+        fresh = tomllib.loads(config.read_text())
+        shutil.copy(FROZEN / f"{party}.toml", config)
+        configure(
+            config.parent,
+            **{k: v for k, v in fresh.items() if k in ("listen", "dbserver", "authservers")},
+        )
+    shutil.copy(FROZEN / "ledger.log", own.folder / "dbserver")
+    shutil.copy(FROZEN / "INSECURE-TEST-pseudonym.key", own.folder / "dbserver/pseudonym.key")
+    shutil.rmtree(own.folder / "authserver/keys")
+
+
+@pytest.mark.parametrize("source", ["folders", "backup", "backup into PostgreSQL"])
+def test_it_opens_and_verifies(own, source, request):
+    with_frozen_folders(own)
+    authserver, dbserver = own.folder / "authserver", own.folder / "dbserver"
+    if source == "folders":
+        for folder in (authserver / "keys", dbserver / "data"):
+            folder.mkdir()
+        shutil.copy(FROZEN / "INSECURE-TEST-KEY.key", authserver / "keys")
+        shutil.copy(FROZEN / "veilmatch.db", dbserver / "data")
+    else:
+        if "PostgreSQL" in source:
+            configure(dbserver, database=request.getfixturevalue("postgres_url"))
+        passphrase = {"VEILMATCH_PASSPHRASE": "insecure test passphrase"}
+        veilmatch("keys", "import", authserver, FROZEN / "INSECURE-TEST-KEY.export", env=passphrase)
+        veilmatch("restore", FROZEN / "veilmatch.backup", dbserver)
+    own.start()
+    with own.client() as admin:
+        settings = {(g.name, g.calibrated, g.hide_scores, g.model) for g in admin.galleries()}
+        assert settings == {
+            ("ckks", False, True, "synthetic"),
+            ("bfv", True, True, None),
+            ("ntru", False, False, None),
+        }
+        assert {c.name: c.state for c in admin.clients()}.items() >= {
+            ("lost", "revoked"),
+            ("door", "active"),
+        }
+        assert [event.outcome for event in admin.audit(action="verify")] == ["no match"] * 3
+        for gallery in map(admin.gallery, ("ckks", "bfv", "ntru")):
+            subjects = {str(i): FACES[i] for i in range(40) if i != 3} | {"Zoë": FACES[40]}
+            assert gallery.subjects() == sorted(subjects)
+            assert all(
+                gallery.verify(subject, again(face, 0.95)) for subject, face in subjects.items()
+            )
+            assert not gallery.verify("Zoë", FACES[0])
+            assert gallery.identify(again(FACES[40], 0.95)) == ["Zoë"]
+            assert gallery.identify(FACES[3]) == []
+            with pytest.raises(UnknownSubject):
+                gallery.verify(3, FACES[3])
+
+
+def test_a_clients_files_open(tmp_path):
+    assert Calibration.from_json((FROZEN / "calibration.json").read_bytes()).subjects == 300
+    saved = read_labelled(FROZEN / "people.npz")
+    assert (saved.subjects, saved.model) == (["0", "1", "2", "3"], "synthetic")
+    assert (saved.embeddings == FACES[:4]).all()
+    (tmp_path / "tokens").mkdir()
+    shutil.copy(
+        FROZEN / "token.json",
+        tmp_path / "tokens" / f"{hashlib.sha256(b'vm_test').hexdigest()}.json",
+    )
+    assert Tokens(tmp_path).recognise("vm_test").may("ckks", "verify")
