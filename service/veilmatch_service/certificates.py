@@ -85,14 +85,14 @@ def _require_issued_by(
         raise Unauthenticated(f"{path} was issued by another deployment's authority") from None
 
 
-def _new_key(path: Path) -> ec.EllipticCurvePrivateKey:
+def new_key(path: Path) -> ec.EllipticCurvePrivateKey:
     key = ec.generate_private_key(ec.SECP256R1())
     encoding = (_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     folders.write_private(path, key.private_bytes(*encoding))
     return key
 
 
-def _builder(
+def unsigned(
     subject: x509.Name, issuer: x509.Name, days: int, *, ca: bool
 ) -> x509.CertificateBuilder:
     now = datetime.datetime.now(datetime.UTC)
@@ -116,11 +116,11 @@ class Authority:
 
     @classmethod
     def create(cls, folder: Path, role: Role) -> "Authority":
-        key = _new_key(folder / folders.AUTHORITY_KEY)
+        key = new_key(folder / folders.AUTHORITY_KEY)
         key_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
         title = f"veilmatch {Path(role.authority).stem} {key_id.digest[:6].hex()}"
         name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, title)])
-        builder = _builder(name, name, _AUTHORITY_DAYS, ca=True).public_key(key.public_key())
+        builder = unsigned(name, name, _AUTHORITY_DAYS, ca=True).public_key(key.public_key())
         certificate = builder.add_extension(key_id, critical=False).sign(key, hashes.SHA256())
         (folder / role.authority).write_bytes(certificate.public_bytes(_PEM))
         return cls(key, certificate)
@@ -134,7 +134,7 @@ class Authority:
 
     def issue(self, folder: Path, role: Role, name: str, days: int = CERTIFICATE_DAYS) -> None:
         """A new private key and its certificate."""
-        key = _new_key(folder / folders.PRIVATE_KEY)
+        key = new_key(folder / folders.PRIVATE_KEY)
         pem = self._certify(key.public_key(), role, name, days)
         folders.write_private(folder / folders.CERTIFICATE, pem)
 
@@ -154,7 +154,7 @@ class Authority:
                 x509.NameAttribute(NameOID.COMMON_NAME, name),
             ]
         )
-        builder = _builder(subject, self.certificate.subject, days, ca=False).public_key(public_key)
+        builder = unsigned(subject, self.certificate.subject, days, ca=False).public_key(public_key)
         uses = [] if role is Role.AUTHSERVER else [ExtendedKeyUsageOID.CLIENT_AUTH]
         extensions: list[x509.ExtensionType] = [
             x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())

@@ -38,11 +38,11 @@ def self_signed(state: Path, hosts: Iterable[str]) -> tuple[Path, Path]:
     for file in files:
         file.unlink(missing_ok=True)
     key, title = (
-        certificates._new_key(key_file),
+        certificates.new_key(key_file),
         x509.Name.from_rfc4514_string("CN=veilmatch gateway"),
     )
     signed = (
-        certificates._builder(title, title, certificates.CERTIFICATE_DAYS, ca=False)
+        certificates.unsigned(title, title, certificates.CERTIFICATE_DAYS, ca=False)
         .public_key(key.public_key())
         .add_extension(names, critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
