@@ -23,8 +23,8 @@ _MOST_PAIRED = 2048
 
 
 def compare(
-    keys: KeyStore, masked: pb.MaskedScores, requests: Iterator[pb.CompareRequest]
-) -> Iterator[pb.CompareReply]:
+    keys: KeyStore, masked: pb.MaskedScores, requests: Iterator[pb.DecideRequest]
+) -> Iterator[pb.DecideReply]:
     key, bits = keys.get(masked.scores[0].key_id), masked.bits
     parameters = key.parameters
     fractions = np.concatenate([decrypt(keys, part) for part in masked.scores]) / float(
@@ -39,13 +39,13 @@ def compare(
     for batch in shares.batches(shares.top_bits(fractions, bits), parameters):
         few = len(batch) <= shares.MOST_LOOK_UPS
         encrypted = _monomials(key, batch, bits) if few else _prefixes(key, batch, bits)
-        yield pb.CompareReply(shares=pb.Ciphertexts(bodies=encrypted))
-        blinded = next(requests, pb.CompareRequest()).blinded.comparisons
+        yield pb.DecideReply(shares=pb.Ciphertexts(bodies=encrypted))
+        blinded = next(requests, pb.DecideRequest()).blinded.comparisons
         phases = [decrypt(keys, comparison) for comparison in blinded]
         if [len(part) for part in phases] != [1 if few else parameters.degree] * len(encrypted):
             raise ProtocolError("the blinded comparisons have the wrong shape")
         decisions = np.concatenate(phases) > 0 if few else _any_zero(key, phases, batch, bits)
-        yield pb.CompareReply(decisions=decisions.astype(np.uint8).tobytes())
+        yield pb.DecideReply(decisions=decisions.astype(np.uint8).tobytes())
 
 
 def _monomials(key: SecretKey, batch: Integers, bits: int) -> list[bytes]:

@@ -13,7 +13,7 @@ SERVICE = Service(
     authentication_pb2.DESCRIPTOR.services_by_name["Authentication"],
     authentication_pb2_grpc.add_AuthenticationServicer_to_server,
     callers=[Role.DBSERVER],
-    max_request_bytes=1 << 30,
+    max_request_bytes=256 << 20,
 )
 
 

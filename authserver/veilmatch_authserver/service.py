@@ -28,20 +28,20 @@ class AuthenticationService(authentication_pb2_grpc.AuthenticationServicer):
         require_admitted(self._keys, request)
         return Empty()
 
-    def Rank(self, request: pb.VisibleScores, context: Context) -> pb.Ranking:
-        if request.HasField("admission"):
-            require_admitted(self._keys, request.admission)
-        return visible.rank(self._keys, request)
-
-    def Compare(
-        self, request_iterator: Iterator[pb.CompareRequest], context: Context
-    ) -> Iterator[pb.CompareReply]:
-        masked = next(request_iterator, pb.CompareRequest()).scores
-        if not masked.scores:
-            raise ProtocolError("a comparison starts with masked scores")
-        if masked.HasField("admission"):
-            require_admitted(self._keys, masked.admission)
-        yield from hidden.compare(self._keys, masked, request_iterator)
+    def Decide(
+        self, request_iterator: Iterator[pb.DecideRequest], context: Context
+    ) -> Iterator[pb.DecideReply]:
+        for request in request_iterator:
+            first = request.visible if request.HasField("visible") else request.scores
+            if not first.scores:
+                raise ProtocolError("a decision starts with scores")
+            if first.HasField("admission"):
+                require_admitted(self._keys, first.admission)
+            if isinstance(first, pb.VisibleScores):
+                yield pb.DecideReply(ranking=visible.rank(self._keys, first, request_iterator))
+            else:
+                yield from hidden.compare(self._keys, first, request_iterator)
+            self._keys.restock()
 
     def Recode(self, request: pb.RecodeRequest, context: Context) -> pb.Ciphertexts:
         return pb.Ciphertexts(bodies=reencryption.recode(self._keys, request))

@@ -126,6 +126,7 @@ class _Importer:
     def __init__(self, connection: Connection, encoder: Encoder, model: str | None) -> None:
         self._connection, self._encoder, self._model = connection, encoder, model
         self._secret = folders.read(connection.folder, IMPORT_KEY)
+        self._may_import_pages = False
 
     def _template_id(self, subject: str, template: Integers) -> str:
         """The same on every run from this folder, and to the server as good as random."""
@@ -142,7 +143,8 @@ class _Importer:
             templates = self._encoder.templates(embeddings[start : start + _ROWS_AT_ONCE])
             ids = list(map(self._template_id, subjects, templates))
             request = pb.TemplateIds(gallery=self._encoder.ref, ids=ids)
-            new = set(self._connection.call(lambda stub: stub.FindNewTemplates, request).ids)
+            reply = self._connection.call(lambda stub: stub.FindNewTemplates, request)
+            new, self._may_import_pages = set(reply.ids), reply.may_import_pages
             for row in map(_Row, subjects, ids, templates):
                 if row.template_id in new and row.template_id not in seen:
                     seen.add(row.template_id)
@@ -159,6 +161,8 @@ class _Importer:
             sending: Future[int] | None = None
             while True:
                 batch = list(itertools.islice(rows, size))
+                if batch and not self._may_import_pages:
+                    return sum(map(self._send_one, itertools.chain(batch, rows)))
                 whole = batch[: len(batch) - len(batch) % scheme.lanes]
                 request = self._pages(whole, self._connection.encryptor())
                 enrolled += sending.result() if sending else 0

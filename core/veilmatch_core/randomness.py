@@ -1,21 +1,36 @@
 """Arrays of secret random values, from the operating system.
 
-Each call stretches a fresh system seed with AES-256, so no state exists for a fork to copy.
+AES-256 stretches a system seed. Each thread has its own, and takes a new one after a fork and after
+every few megabytes.
 """
 
 import math
 import os
+import threading
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 from numpy.typing import NDArray
 
 from veilmatch_core.templates import Integers
 
+_WORDS_PER_SEED = 1 << 19
+
+
+class _Source(threading.local):
+    process, words_left = 0, 0
+    stream: CipherContext
+
+
+_source = _Source()
+
 
 def _words(count: int) -> NDArray[np.uint64]:
-    stream = Cipher(algorithms.AES(os.urandom(32)), modes.CTR(bytes(16))).encryptor()
-    return np.frombuffer(stream.update(bytes(8 * count)), dtype=np.uint64)
+    if _source.words_left < count or _source.process != os.getpid():
+        _source.stream = Cipher(algorithms.AES(os.urandom(32)), modes.CTR(bytes(16))).encryptor()
+        _source.process, _source.words_left = os.getpid(), _WORDS_PER_SEED
+    _source.words_left -= count
+    return np.frombuffer(_source.stream.update(bytes(8 * count)), dtype=np.uint64)
 
 
 def between(low: int, high: int, *shape: int) -> Integers:

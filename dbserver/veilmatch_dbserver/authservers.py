@@ -2,35 +2,41 @@
 
 import copy
 import itertools
-import queue
-import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from google.protobuf.message import Message
 
 from veilmatch_core.errors import (
     ConfigError,
     PermissionDenied,
-    ProtocolError,
     Unauthenticated,
     Unavailable,
     WrongKey,
 )
 from veilmatch_core.schemes import Scheme
+from veilmatch_dbserver.meter import Meter
+from veilmatch_dbserver.streams import Stream, Streams
 from veilmatch_proto.v1 import authentication_pb2 as pb
 from veilmatch_proto.v1.authentication_pb2_grpc import AuthenticationStub
-from veilmatch_proto.v1.database_pb2 import Trace
 from veilmatch_service.folders import Role
 from veilmatch_service.link import Link
 
 T = TypeVar("T")
-Method = Callable[[AuthenticationStub], Callable[..., T]]
-Exchange = Callable[[pb.CompareRequest | None], pb.CompareReply]
+Reply = TypeVar("Reply", bound=Message)
+Method = Callable[[AuthenticationStub], Callable[..., Reply]]
 
 DEADLINE_SECONDS = 20.0
+
+
+class Line(NamedTuple):
+    """Our end of a decision's stream."""
+
+    send: Callable[[pb.DecideRequest], None]
+    receive: Callable[[], pb.DecideReply]
 
 
 def scheme_id(scheme: Scheme) -> pb.SchemeId:
@@ -44,13 +50,14 @@ class AuthServers:
         ]
         self._turns = itertools.count()
         self._silent: set[Link[AuthenticationStub]] = set()  # They are asked last.
-        self._lock = threading.Lock()
-        self.trace = Trace()
+        self._streams = Streams()
+        self.meter = Meter()
+        self.before_waiting: Callable[[], None] = lambda: None
 
     def metered(self) -> Self:
-        """The same connections, with a trace of its own for one client's call."""
+        """The same connections, with a meter of its own for one client's call."""
         twin = copy.copy(self)
-        twin.trace = Trace()
+        twin.meter = Meter()
         return twin
 
     def replicas(self) -> list[Self]:
@@ -78,47 +85,34 @@ class AuthServers:
             self._silent.add(link)
         raise failure
 
-    def _meter(self, started: float, request: Message | None, reply: Any) -> None:
-        seconds, sent = time.perf_counter() - started, request.ByteSize() if request else 0
-        received = reply.ByteSize()
-        with self._lock:
-            self.trace.authentication_seconds += seconds
-            self.trace.bytes_to_authentication += sent
-            self.trace.bytes_from_authentication += received
-            self.trace.rounds += 1
-
-    def ask(self, method: Method[T], request: Message, seconds: float = DEADLINE_SECONDS) -> T:
+    def ask(
+        self, method: Method[Reply], request: Message, seconds: float = DEADLINE_SECONDS
+    ) -> Reply:
         started = time.perf_counter()
+        self.before_waiting()
         reply = self._on_any(lambda stub: method(stub)(request, timeout=seconds))
-        self._meter(started, request, reply)
+        self.meter.sent(request)
+        self.meter.received(reply, started)
         return reply
 
-    def converse(self, dialogue: Callable[[Exchange], T], seconds: float = DEADLINE_SECONDS) -> T:
-        """Runs the rounds of a hidden decision on one stream. If that breaks, they start again."""
+    def converse(self, dialogue: Callable[[Line], T], seconds: float = DEADLINE_SECONDS) -> T:
+        """Runs the rounds of one decision on one stream. If that breaks, they start again."""
 
         def on_stream(stub: AuthenticationStub) -> T:
-            outbox: queue.SimpleQueue[pb.CompareRequest | None] = queue.SimpleQueue()
-            replies = stub.Compare(iter(outbox.get, None), timeout=seconds)
-
-            def exchange(request: pb.CompareRequest | None) -> pb.CompareReply:
-                started = time.perf_counter()
-                if request is not None:
-                    outbox.put(request)
-                if (reply := next(replies, None)) is None:
-                    raise ProtocolError("the authentication server broke off a comparison")
-                self._meter(started, request, reply)
-                return reply
-
-            try:
-                result = dialogue(exchange)
-                if next(replies, None) is not None:
-                    raise ProtocolError("the authentication server sent a reply too many")
-                return result
-            finally:
-                outbox.put(None)
-                replies.cancel()
+            with self._streams.borrowed(stub, seconds) as stream:
+                return dialogue(Line(partial(self._send, stream), partial(self._receive, stream)))
 
         return self._on_any(on_stream)
+
+    def _send(self, stream: Stream, request: pb.DecideRequest) -> None:
+        stream.send(request)
+        self.meter.sent(request)
+
+    def _receive(self, stream: Stream) -> pb.DecideReply:
+        started = time.perf_counter()
+        self.before_waiting()
+        self.meter.received(reply := stream.receive(), started)
+        return reply
 
     def close(self) -> None:
         for link in self._links:

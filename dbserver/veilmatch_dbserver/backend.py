@@ -40,6 +40,6 @@ class Backend:
     def decider(self, gallery: Gallery) -> HiddenDecider | VisibleDecider:
         if gallery.settings.hide_scores:
             return HiddenDecider(
-                gallery.scheme, self.keyring, self.authservers, self.index, self.pool
+                gallery.scheme, self.keyring, self.authservers, self.index.blind, self.pool
             )
         return VisibleDecider(gallery.scheme, self.keyring, self.authservers)

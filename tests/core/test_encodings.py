@@ -150,8 +150,11 @@ def test_errors_are_binomial():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_stocked_item_is_used_once_and_not_after_a_fork():
-    stock, (reader, writer) = Stock(lambda: os.urandom(16), size=2), os.pipe()
+def test_neither_randomness_nor_a_stocked_item_repeats_after_a_fork():
+    stock, (reader, writer) = (
+        Stock(lambda: randomness.within(2**62, 2).tobytes(), size=2),
+        os.pipe(),
+    )
     taken = [stock.take() for _ in range(3)]
     stock.replace_one()
     stock.replace_one()

@@ -202,3 +202,39 @@ def test_the_audit_log_says_who_did_what_under_pseudonyms(deployment, client, st
         ("admin", "erase", "ok"),
     ]
     assert '"ada"' not in said and len(client.audit(gallery=staff.name, subject="ada")) == 4
+
+
+def test_only_an_administrator_of_all_galleries_skips_admission(client, staff, tmp_path):
+    name, device = add_device(client, tmp_path, ("administer", staff.name))
+    with device:
+        gallery = device.gallery(staff.name)
+        crafted = pb.ImportRequest(
+            gallery=pb.GalleryRef(name=staff.name),
+            key_id=client.status().key_id,
+            pages=[bytes(65536)],
+            subjects=list("abcdefgh"),
+            template_ids=[secrets.token_hex(16) for _ in range(8)],
+        )
+        with pytest.raises(PermissionDenied, match="every gallery"):
+            raw(device, "ImportPages", crafted)
+        for expected in (17, 0):
+            assert gallery.enrol_many(range(17), people(17, seed=5)).enrolled == expected
+    assert len(client.audit(client=name, action="enrol")) == 17
+
+
+def test_a_client_that_may_not_list_subjects_gets_no_sizes_in_its_trace(client, staff, tmp_path):
+    with add_device(client, tmp_path, "verify", "identify")[1] as device:
+        gallery = device.gallery(staff.name)
+        for answer in (gallery.verify("ada", ADA), gallery.identify(ADA)):
+            assert answer and answer.trace.bytes_to_authentication == answer.trace.rounds == 0
+    assert staff.verify("ada", ADA).trace.rounds == 2
+
+
+def test_a_refused_enrolment_pins_no_model(client, staff):
+    sample = pb.Sample(key_id=client.status().key_id, ciphertext=bytes(65536), model="theirs")
+    request = pb.EnrolRequest(
+        gallery=pb.GalleryRef(name=staff.name), subject="eve", template=sample, template_id="0" * 32
+    )
+    with pytest.raises(MalformedCiphertext):
+        raw(client, "Enrol", request)
+    assert staff.info().model is None

@@ -24,7 +24,7 @@ def decided(parties, z, r, bits):
     kept = np.packbits(np.arange(ring.degree) < len(z), bitorder="little").tobytes()
     c0 = ring.to_words(ring.residues(masked[: len(z)])).tobytes()
     scores = pb.Concealed(key_id=parties.key.id, kept=kept, c0=c0, c1=bytes(8 * ring.degree))
-    requests = (pb.CompareRequest(blinded=blinded.comparisons) for blinded in outcome)
+    requests = (pb.DecideRequest(blinded=blinded.comparisons) for blinded in outcome)
     replies = hidden.compare(parties.keys, pb.MaskedScores(scores=[scores], bits=bits), requests)
     outcome.append(blind(parties.evaluator, next(replies).shares, r, bits))
     return np.frombuffer(next(replies).decisions, np.bool_) ^ outcome[0].flips
@@ -107,33 +107,36 @@ def _on(kind, step, change):
 
 def _bodies(change):
     return _on(
-        pb.CompareReply,
+        pb.DecideReply,
         "shares",
-        lambda r: pb.CompareReply(shares={"bodies": change(list(r.shares.bodies))}),
+        lambda r: pb.DecideReply(shares={"bodies": change(list(r.shares.bodies))}),
     )
 
 
 def _decisions(change):
-    return _on(
-        pb.CompareReply, "decisions", lambda r: pb.CompareReply(decisions=change(r.decisions))
-    )
+    return _on(pb.DecideReply, "decisions", lambda r: pb.DecideReply(decisions=change(r.decisions)))
+
+
+def _ranking(ranking):
+    return _on(pb.DecideReply, "ranking", lambda reply: pb.DecideReply(ranking=ranking))
 
 
 MISBEHAVIOUR = {
-    "breaks off at once": _on(pb.CompareReply, "shares", lambda reply: None),
-    "breaks off at the end": _on(pb.CompareReply, "decisions", lambda reply: None),
+    "breaks off at once": _on(pb.DecideReply, "shares", lambda reply: None),
+    "breaks off at the end": _on(pb.DecideReply, "decisions", lambda reply: None),
     "decides too early": _on(
-        pb.CompareReply, "shares", lambda reply: pb.CompareReply(decisions=b"\1")
+        pb.DecideReply, "shares", lambda reply: pb.DecideReply(decisions=b"\1")
     ),
-    "never decides": _on(pb.CompareReply, "decisions", lambda reply: pb.CompareReply(shares={})),
+    "never decides": _on(pb.DecideReply, "decisions", lambda reply: pb.DecideReply(shares={})),
     "a share too few": _bodies(lambda bodies: bodies[1:]),
     "a share too many": _bodies(lambda bodies: bodies * 2),
     "a short share": _bodies(lambda bodies: [body[:-4] for body in bodies]),
     "a share out of range": _bodies(lambda bodies: [b"\xff" * len(body) for body in bodies]),
     "a decision too many": _decisions(lambda decisions: decisions + b"\1"),
     "a decision that is no bit": _decisions(lambda decisions: b"\2" + decisions[1:]),
-    "ranks a score that was not sent": _on(pb.Ranking, None, lambda reply: pb.Ranking(hits=[20])),
-    "ranks a score twice": _on(pb.Ranking, None, lambda reply: pb.Ranking(hits=[0, 0])),
+    "ranks a score that was not sent": _ranking({"hits": [20]}),
+    "ranks a score twice": _ranking({"hits": [0, 0]}),
+    "ranks nothing": _ranking(None),
     "recodes nothing": _on(pb.Ciphertexts, None, lambda reply: pb.Ciphertexts()),
 }
 

@@ -106,8 +106,8 @@ def search_view(parties, gallery, probe):
     received, sent = parties.seen_during(lambda: parties.identify(gallery, probe))
     q, ring = parties.parameters.modulus, ring_for(parties.parameters)
     if not gallery.settings.hide_scores:
-        return [np.concatenate([parties.decrypt(part) for part in received[-1].scores]) / q]
-    masked, blinded = (message for message in received if isinstance(message, pb.CompareRequest))
+        return [np.concatenate([parties.decrypt(part) for part in received[-1].visible.scores]) / q]
+    masked, blinded = (message for message in received if isinstance(message, pb.DecideRequest))
     scores = np.concatenate([parties.decrypt(part) for part in masked.scores.scores]) / q
     phases = np.array([parties.decrypt(part) for part in blinded.blinded.comparisons])
     slots = ring.to_slots(codewords.decode(phases, q, SLOT_MODULUS))[:, : len(scores)]
@@ -269,7 +269,7 @@ def test_the_database_server_gets_back_only_ciphertexts_and_bits(parties):
     _, sent = parties.seen_during(
         lambda: (parties.verify(gallery, 0, PEOPLE[0]), parties.identify(gallery, PEOPLE[0]))
     )
-    replies = [reply for reply in sent if isinstance(reply, pb.CompareReply)]
+    replies = [reply for reply in sent if isinstance(reply, pb.DecideReply)]
     assert all(set(reply.decisions) <= {0, 1} for reply in replies)
     bodies = [body for reply in replies for body in reply.shares.bodies]
     assert len(bodies) == 1 + shares.ciphertexts_for(16, 12)

@@ -81,7 +81,7 @@ class SecretKey:
         context, n = self._seal[0], self.parameters.degree
         encryptor, zero = seal.Encryptor(*self._seal), seal.CKKSEncoder(context).encode(0.0, 1.0)
         return Stock(
-            lambda: sealio.residues(encryptor.encrypt_symmetric(zero).to_string(), 2, 2, n), size=4
+            lambda: sealio.residues(encryptor.encrypt_symmetric(zero).to_string(), 2, 2, n), size=16
         )
 
     @cached_property

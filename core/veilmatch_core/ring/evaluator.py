@@ -6,9 +6,11 @@ from veilmatch_core import randomness
 from veilmatch_core.keys import EvaluationKeys, PublicKey
 from veilmatch_core.ring import switching
 from veilmatch_core.ring.polynomials import require_shape, ring_for
+from veilmatch_core.stock import Stock
 from veilmatch_core.templates import Floats
 
 _ERROR_BOUND = 21  # SEAL's error distribution: centred binomial, with deviation 3.24.
+_STOCK = 12
 
 
 class Evaluator:
@@ -24,6 +26,13 @@ class Evaluator:
         }
         inverses = [pow(parameters.special_prime, -1, prime) for prime in parameters.primes]
         self._constants = (ring.key_tables, np.array(inverses, dtype=np.float64))
+        self.zeros = Stock(self._mixed_zero, size=_STOCK)
+
+    def _mixed_zero(self) -> Floats:
+        """An encryption of zero as concealment adds it: c0 as coefficients, c1 in NTT form."""
+        zero = self.encrypt_zero()
+        zero[1] = self.ring.from_coefficients(zero[1])
+        return zero
 
     def encrypt_zero(self) -> Floats:
         """A fresh encryption of zero, as coefficients."""

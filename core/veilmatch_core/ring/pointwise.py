@@ -21,14 +21,14 @@ TABLES = reads("float64", 3)
 
 
 @kernel(writes("float64", 3), reads("float64", 3), reads("float64", 2), TABLES)
-def multiply_add(out: Array, polys: Array, factor: Array, tables: Array) -> None:
-    """out[c] = out[c] + polys[c] * factor, centred."""
+def multiply(out: Array, polys: Array, factor: Array, tables: Array) -> None:
+    """out[c] = polys[c] * factor."""
     n = out.shape[2]
     for row in range(2 * len(out)):
         p, factors = modulus(tables[row % 2, 2, 0]), row % 2 * n
         for j in range(0, n, WIDTH):
             product = mulmod(load(polys, row * n + j), load(factor, factors + j), p)
-            store(out, row * n + j, centre(load(out, row * n + j) + product, p))
+            store(out, row * n + j, product)
 
 
 @kernel(writes("float64", 3), reads("float64", 2), TABLES)

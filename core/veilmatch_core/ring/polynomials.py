@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilmatch_core.parameters import SLOT_MODULUS, Parameters
-from veilmatch_core.ring import pointwise, scan, transform
+from veilmatch_core.ring import pointwise, scan, slots, transform
 from veilmatch_core.ring.simd import WIDTH
 from veilmatch_core.templates import Floats, Integers
 
@@ -39,6 +39,7 @@ class Ring:
         powers = [transform.root_powers(prime, n) for prime in moduli]
         tables = np.stack(list(map(transform.table_for, moduli, powers)))
         self.key_tables, self._tables, self._slot_table = tables[:3], tables[:2], tables[3:]
+        self._all_tables = tables
         self._powers = np.array(powers[:2], dtype=np.float64)
         self._reversed = transform.bit_reversed(n)
         self._exponents = 2 * self._reversed + 1  # Position j holds the value at this root power.
@@ -87,11 +88,11 @@ class Ring:
         )
         return integers
 
-    def from_slots(self, slots: NDArray[Any]) -> Floats:
+    def from_slots(self, values: NDArray[Any]) -> Floats:
         """Rows of N values modulo the slot modulus, to centred coefficients."""
-        rows = self._rows(slots)
+        rows = self._rows(values)
         transform.inverse_rows(rows, self._slot_table)
-        return rows.reshape(slots.shape)
+        return rows.reshape(values.shape)
 
     def to_slots(self, coefficients: NDArray[Any]) -> Integers:
         rows = self._rows(coefficients)
@@ -104,19 +105,22 @@ class Ring:
 
     def galois_order(self, element: int) -> NDArray[np.uint32]:
         """Where X -> X^element takes each position from."""
-        return self._reversed[(self._exponents * element % (2 * self.degree)) >> 1].astype(
-            np.uint32
-        )
+        sources = self._exponents * element % (2 * self.degree) // 2
+        return np.array(self._reversed[sources], dtype=np.uint32)
 
-    def multiply_plain(
-        self, ciphertext: Floats, poly: Floats, onto: Floats | None = None
-    ) -> Floats:
-        """The product, added in place to `onto` if that is given."""
-        out = self.zero() if onto is None else onto
-        for array in (ciphertext, out):
-            require_shape(array, 2, 2, self.degree)
+    def multiply_plain(self, ciphertext: Floats, poly: Floats) -> Floats:
+        require_shape(ciphertext, 2, 2, self.degree)
         require_shape(poly, 2, self.degree)
-        pointwise.multiply_add(out, ciphertext, poly, self._tables)
+        out = np.empty(ciphertext.shape)
+        pointwise.multiply(out, ciphertext, poly, self._tables)
+        return out
+
+    def pick_and_multiply(self, ciphertexts: Floats, factors: Floats, picks: Integers) -> Floats:
+        """Slot j is that of ciphertext picks[j], times factors[picks[j], j]."""
+        require_shape(ciphertexts, len(factors), 2, 2, self.degree)
+        require_shape(factors, len(factors), self.degree)
+        require_shape(picks, self.degree)
+        slots.pick_and_multiply(out := self.zero(), ciphertexts, factors, picks, self._all_tables)
         return out
 
     def multiply_constant(self, polys: Floats, constant: int) -> Floats:

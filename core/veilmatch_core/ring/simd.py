@@ -202,5 +202,5 @@ def positive(a: Vector, p: tuple[Vector, Vector]) -> Vector:
 @inlined
 def mulmod(a: Vector, b: Vector, p: tuple[Vector, Vector]) -> Vector:
     """a * b mod p, between -2p and 2p; barely past p/2 for small a. Needs |a * b| < 2^51 * p."""
-    high = a * b
-    return centre(high, p) + fma(a, b, negated(high))
+    high, quotient = a * b, rint(a * (b * p[1]))  # A loop computes b / p once if b is constant.
+    return fma(negated(quotient), p[0], high) + fma(a, b, negated(high))

@@ -1,9 +1,8 @@
 """The way into every call: who is calling, whether they may, and the audit record."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from veilmatch_core.errors import MalformedCiphertext, VeilmatchError
 from veilmatch_core.names import checked_name
@@ -24,7 +23,6 @@ class Call:
     catalog: Catalog
     client: Client
     event: audit.Event
-    started: float = field(default_factory=time.perf_counter)
 
     def gallery(self, ref: GalleryRef, *rights: Right) -> Gallery:
         """The gallery, if the client has one of these rights on it."""
@@ -40,11 +38,10 @@ class Call:
     def require_administrator(self) -> None:
         self.client.require(None, Right.ADMINISTER)
 
-    def trace(self) -> Trace:
-        trace, seconds = self.backend.authservers.trace, time.perf_counter() - self.started
-        trace.authentication_seconds = min(trace.authentication_seconds, seconds)  # Waits overlap.
-        trace.database_seconds = seconds - trace.authentication_seconds
-        return trace
+    def trace(self) -> Trace | None:
+        """Its byte counts show how many templates there are, which only some clients may know."""
+        may_know = self.client.may(self.event.gallery, Right.ENROL)
+        return self.backend.authservers.meter.trace() if may_know else None
 
 
 class Gate:
@@ -69,10 +66,11 @@ class Gate:
             call.event.outcome = (
                 "cancelled" if isinstance(error, GeneratorExit) else type(error).__name__
             )
-            with suppress(VeilmatchError):  # The first error is the one to report.
-                self._record(call)
-                if isinstance(error, MalformedCiphertext):
+            if isinstance(error, MalformedCiphertext):
+                with suppress(VeilmatchError):  # The first error is the one to report.
                     registry.strike(self._store, call.client)
+            with suppress(VeilmatchError):
+                self._record(call)
             raise
         self._record(call)
 

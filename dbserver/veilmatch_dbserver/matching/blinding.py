@@ -28,7 +28,7 @@ def blind(evaluator: Evaluator, theirs: pb.Ciphertexts, ours: Integers, bits: in
 
 
 def _look_up(
-    evaluator: Evaluator, monomials: list[Floats], ours: Integers, bits: int
+    evaluator: Evaluator, monomials: Floats, ours: Integers, bits: int
 ) -> tuple[list[pb.Concealed], Integers]:
     """The constant term of X^(z - r) * (1 - X - X^2 - ...) is 1 for z - r below N, else -1."""
     ring, n = evaluator.ring, evaluator.ring.degree
@@ -44,7 +44,7 @@ def _look_up(
 
 
 def _compare_prefixes(
-    evaluator: Evaluator, prefixes: list[Floats], ours: Integers, bits: int
+    evaluator: Evaluator, prefixes: Floats, ours: Integers, bits: int
 ) -> tuple[list[pb.Concealed], Integers]:
     """z < r when some prefix of z is a prefix of r that ends in 1, with that 1 cleared.
 
@@ -61,15 +61,10 @@ def _compare_prefixes(
     targets = np.where((ends & 1 != flips) & (bounds >= 0), ends ^ 1, 2**count)  # Or unreachable.
     factors = randomness.between(1, SLOT_MODULUS - 1, count, n)
     factors[0, bounds < 0] = 0  # z > -1 always holds, and no prefix says so.
-    offsets = -factors * targets
-    turned = [turns == turn for turn in range(count)]
-    comparisons = []
-    for reply in range(count):
-        total = ring.zero()
-        for i, prefix in enumerate(prefixes):
-            chosen = ring.from_slots(factors[i] * turned[(i - reply) % count])
-            ring.multiply_plain(prefix, ring.from_small(chosen), onto=total)
-        offset = ring.from_slots(offsets[(turns + reply) % count, slots]).astype(np.int64)
+    offsets, multipliers, comparisons = -factors * targets, factors.astype(np.float64), []
+    for picks in (np.roll(np.arange(count), reply)[turns] for reply in range(count)):
+        total = ring.pick_and_multiply(prefixes, multipliers, picks)
+        offset = ring.from_slots(offsets[picks, slots]).astype(np.int64)
         flood = randomness.within(q // SLOT_MODULUS // 2 - _HEADROOM, n)
         comparisons.append(
             conceal(evaluator, total, slots, codewords.encode(offset, q, SLOT_MODULUS) + flood)

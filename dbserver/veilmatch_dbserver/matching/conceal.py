@@ -17,7 +17,7 @@ def conceal(
 
     The offsets are added to the phases that remain.
     """
-    ring, zero = evaluator.ring, evaluator.encrypt_zero()
+    ring, zero = evaluator.ring, evaluator.zeros.take()
     c0 = (ring.to_coefficients(ciphertext[0]) + zero[0]).take(positions, axis=1)
     if offsets is not None:
         c0 += ring.residues(offsets)
@@ -27,7 +27,7 @@ def conceal(
         key_id=evaluator.public_key.id,
         kept=np.packbits(kept, bitorder="little").tobytes(),
         c0=ring.to_words(c0).tobytes(),
-        c1=ring.to_words(ciphertext[1] + ring.from_coefficients(zero[1])).tobytes(),
+        c1=ring.to_words(ciphertext[1] + zero[1]).tobytes(),
     )
 
 
@@ -35,12 +35,10 @@ def uniform_mask(ring: Ring, count: int) -> Integers:
     return randomness.within(ring.parameters.modulus // 2, count)
 
 
-def received(ring: Ring, reply: pb.Ciphertexts, count: int) -> list[Floats]:
+def received(ring: Ring, reply: pb.Ciphertexts, count: int) -> Floats:
     """The ciphertexts that the key holder sent back."""
     if len(reply.bodies) != count:
         raise ProtocolError(f"expected {count} ciphertexts, and got {len(reply.bodies)}")
     with from_other_server():
-        return [
-            wire.ciphertext_from_bytes(body, ring.parameters).astype(np.float64)
-            for body in reply.bodies
-        ]
+        words = [wire.ciphertext_from_bytes(body, ring.parameters) for body in reply.bodies]
+    return np.array(words, dtype=np.float64)

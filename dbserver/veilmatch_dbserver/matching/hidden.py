@@ -4,7 +4,7 @@ The key holder does not learn the decision either.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 
 import numpy as np
@@ -14,10 +14,10 @@ from veilmatch_core import shares
 from veilmatch_core.errors import LimitExceeded, ProtocolError
 from veilmatch_core.ring import ring_for
 from veilmatch_core.schemes import Scheme
-from veilmatch_core.templates import Floats
-from veilmatch_dbserver.authservers import DEADLINE_SECONDS, AuthServers, Exchange
-from veilmatch_dbserver.index.interface import Index
+from veilmatch_core.templates import Floats, Integers
+from veilmatch_dbserver.authservers import DEADLINE_SECONDS, AuthServers, Line
 from veilmatch_dbserver.keyring import Keyring
+from veilmatch_dbserver.matching.blinding import Blinded
 from veilmatch_dbserver.matching.conceal import conceal, uniform_mask
 from veilmatch_dbserver.matching.scores import Hit, Scores, hits_at
 from veilmatch_proto.v1 import authentication_pb2 as pb
@@ -35,14 +35,14 @@ class HiddenDecider:
         scheme: Scheme,
         keyring: Keyring,
         authservers: AuthServers,
-        index: Index,
+        blind: Callable[[str, pb.Ciphertexts, Integers, int], Blinded],
         pool: Executor,
     ) -> None:
         self._scheme, self._ring = scheme, ring_for(scheme.parameters)
-        self._keyring, self._authservers, self._index, self._pool = (
+        self._keyring, self._authservers, self._blind, self._pool = (
             keyring,
             authservers,
-            index,
+            blind,
             pool,
         )
 
@@ -133,12 +133,13 @@ class HiddenDecider:
         ours = shares.top_bits(fractions + cut * per_similarity + 0.5 / 2**bits, bits)
         batches = shares.batches(ours, scheme.parameters)
 
-        def dialogue(exchange: Exchange) -> NDArray[np.bool_]:
-            passed: list[NDArray[np.bool_]] = []
+        def dialogue(line: Line) -> NDArray[np.bool_]:
+            line.send(pb.DecideRequest(scores=masked))
+            passed = []
             for batch in batches:
-                theirs = exchange(None if passed else pb.CompareRequest(scores=masked)).shares
-                blinded = self._index.blind(scores[0].key_id, theirs, batch, bits)
-                answers = exchange(pb.CompareRequest(blinded=blinded.comparisons)).decisions
+                blinded = self._blind(scores[0].key_id, line.receive().shares, batch, bits)
+                line.send(pb.DecideRequest(blinded=blinded.comparisons))
+                answers = line.receive().decisions
                 if len(answers) != len(batch) or answers.strip(b"\0\1"):
                     raise ProtocolError("the authentication server's answer has the wrong shape")
                 passed.append(np.frombuffer(answers, dtype=np.bool_) ^ blinded.flips)

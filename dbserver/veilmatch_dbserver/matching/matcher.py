@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from veilmatch_core.schemes import Scheme
+from veilmatch_core.templates import Integers
 from veilmatch_dbserver.authservers import AuthServers
 from veilmatch_dbserver.keyring import Keyring
 from veilmatch_dbserver.matching.scores import Scan, Scores
@@ -20,6 +23,9 @@ class Matcher(ABC, Generic[S, Sample]):
 
     def __init__(self, scheme: S, keyring: Keyring, authservers: AuthServers) -> None:
         self.scheme, self.keyring, self.authservers = scheme, keyring, authservers
+
+    def places(self, lanes: Sequence[tuple[Page, int]]) -> Integers:
+        return np.array([page.number * self.scheme.lanes + lane for page, lane in lanes])
 
     @abstractmethod
     def load(self, key_id: str, body: bytes) -> Sample:

@@ -55,7 +55,7 @@ class NtruMatcher(Matcher[Ntru, NtruSample]):
 
     def _recode(
         self, key_id: str, ciphertexts: Integers, admit: bool = False
-    ) -> tuple[list[Floats], Integers]:
+    ) -> tuple[Floats, Integers]:
         """The padded bits as signs in the ring, and the pads as signs.
 
         Their product is the bits.
@@ -117,7 +117,7 @@ class NtruMatcher(Matcher[Ntru, NtruSample]):
             same_key = self._under(key_id, probe)
             chosen = [(page, lane) for page, lane in lanes if page.key_id == key_id]
             for part in (chosen[start : start + size] for start in range(0, len(chosen), size)):
-                places = np.array([page.number * self.scheme.lanes + lane for page, lane in part])
+                places = self.places(part)
                 scores.append(
                     self._scores(same_key, np.array([self._lane(*at) for at in part]), places)
                 )

@@ -68,13 +68,12 @@ class RingMatcher(Matcher[RingScheme, RingSample]):
         scores, size = [], self._layout.segment_pages
         for key_id in {page.key_id for page, _ in lanes}:
             same_key = self._under(key_id, probe)
-            chosen = [i for i, (page, _) in enumerate(lanes) if page.key_id == key_id]
-            for start in range(0, len(chosen), size):
-                places = np.array(chosen[start : start + size])
-                products = [
-                    self._times_reversed(self._in_lane_0(*lanes[i]), same_key) for i in places
-                ]
-                scores.append(merge_singles(same_key.evaluator, self._layout, products, places))
+            chosen = [(page, lane) for page, lane in lanes if page.key_id == key_id]
+            for part in (chosen[start : start + size] for start in range(0, len(chosen), size)):
+                products = [self._times_reversed(self._in_lane_0(*at), same_key) for at in part]
+                scores.append(
+                    merge_singles(same_key.evaluator, self._layout, products, self.places(part))
+                )
         return scores
 
     def _in_lane_0(self, page: Page, lane: int) -> Floats:

@@ -3,19 +3,25 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, update
 
 from veilmatch_core.errors import AlreadyExists, InvalidArgument, LimitExceeded
-from veilmatch_core.names import MAX_TEMPLATES_PER_SUBJECT
+from veilmatch_core.names import MAX_TEMPLATES_PER_SUBJECT, checked_name
 from veilmatch_dbserver.backend import Backend
 from veilmatch_dbserver.gallery import Gallery
 from veilmatch_dbserver.storage import attempts, pages, revisions, templates
 from veilmatch_dbserver.storage.pages import Page
+from veilmatch_dbserver.storage.schema import galleries
 from veilmatch_dbserver.storage.templates import Template
 
 
 def enrol(
-    backend: Backend, gallery: Gallery, template: Template, key_id: str, ciphertext: bytes
+    backend: Backend,
+    gallery: Gallery,
+    template: Template,
+    key_id: str,
+    ciphertext: bytes,
+    model: str = "",
 ) -> None:
     """On return the template is on disk."""
     matcher = backend.matcher(gallery)
@@ -24,7 +30,7 @@ def enrol(
     )
     with backend.store.database.writing() as connection:
         revision = revisions.take(connection)
-        if not _accept(backend, connection, gallery, key_id, [template]):
+        if not _accept(backend, connection, gallery, key_id, model, [template]):
             return
         while (page := pages.first_with_room(connection, gallery.id, key_id)) and not page.intact:
             pages.mark_damaged(connection, gallery.id, [page.number])
@@ -52,6 +58,7 @@ def import_pages(
     batch: Sequence[Template],
     key_id: str,
     bodies: Sequence[bytes],
+    model: str = "",
 ) -> int:
     """Returns how many templates were new. The lanes of the others count as erased."""
     lanes, matcher = gallery.scheme.lanes, backend.matcher(gallery)
@@ -61,7 +68,7 @@ def import_pages(
         matcher.check_page(body)
     with backend.store.database.writing() as connection:
         revision = revisions.take(connection, len(batch))
-        if not (accepted := _accept(backend, connection, gallery, key_id, batch)):
+        if not (accepted := _accept(backend, connection, gallery, key_id, model, batch)):
             return 0
         first, new_pages = pages.count(connection, gallery.id), []
         for i, body in enumerate(bodies):
@@ -85,12 +92,18 @@ def _accept(
     connection: Connection,
     gallery: Gallery,
     key_id: str,
+    model: str,
     batch: Sequence[Template],
 ) -> dict[int, Template]:
     """The templates that are not stored yet, by index, checked while no other writer can act."""
     catalog = backend.store.catalog.within(connection)
-    catalog.gallery(gallery.name, gallery.id)
+    gallery = catalog.gallery(gallery.name, gallery.id)
     catalog.require_current(key_id)
+    gallery.check_model(model)
+    if gallery.is_narrowed_by(model or None):  # So that two models' templates never meet.
+        revisions.change_catalog(connection)
+        pinned = update(galleries).values(model=checked_name(model, "model name"))
+        connection.execute(pinned.filter_by(id=gallery.id))
     owners, accepted = templates.owners(connection, gallery.id, [t.token for t in batch]), {}
     for i, template in enumerate(batch):
         if template.token not in owners:

@@ -64,18 +64,6 @@ def change(store: Store, gallery: Gallery, changes: pb.GallerySettings) -> Galle
     return after
 
 
-def pin_model(store: Store, gallery: Gallery, offered: str) -> None:
-    """Before an enrolment, so that two models' templates never meet in one gallery."""
-    gallery.check_model(offered)
-    if gallery.is_narrowed_by(offered or None):
-        with store.database.writing() as connection:
-            revisions.take(connection)
-            store.catalog.within(connection).gallery(gallery.name, gallery.id).check_model(offered)
-            revisions.change_catalog(connection)
-            model = checked_name(offered, "model name")
-            connection.execute(update(galleries).filter_by(id=gallery.id).values(model=model))
-
-
 def describe(store: Store, gallery: Gallery, *, count: bool = False) -> pb.Gallery:
     message = pb.Gallery(
         id=gallery.id,

@@ -23,7 +23,8 @@ def verify(
 ) -> bool:
     """With `conceal_unknown`, an unknown subject is a non-match that costs the same work.
 
-    The work is then that of another enrolled subject, on blank pages.
+    The work is then that of another enrolled subject, and its outcome is thrown away. Where the key
+    holder would see those scores, the pages are blank.
     """
     store, matcher = backend.store, backend.matcher(gallery)
     probe, pseudonym = matcher.load(key_id, ciphertext), store.pseudonyms.of(subject)
@@ -36,7 +37,7 @@ def verify(
     if damaged := {page.number for _, page, _ in held} - {page.number for page, _ in lanes}:
         with store.database.writing() as connection:
             pages.mark_damaged(connection, gallery.id, damaged)
-    if not known:
+    if not (known or gallery.settings.hide_scores):
         lanes = [(page._replace(body=bytes(len(page.body))), lane) for page, lane in lanes]
 
     def decide() -> bool:
@@ -47,6 +48,8 @@ def verify(
             )
             if hits and known:
                 return True
+        elif damaged:  # Nothing was compared, so this is not counted as an attempt.
+            raise pages.damage(gallery.name, damaged)
         else:
             backend.authservers.ask(lambda stub: stub.Admit, evidence)
         return False

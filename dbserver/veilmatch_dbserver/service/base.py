@@ -1,36 +1,13 @@
 """What the calls share."""
 
 import re
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from veilmatch_core.errors import DeadlineExceeded, InvalidArgument, Overloaded
+from veilmatch_core.errors import InvalidArgument
 from veilmatch_dbserver.access.gate import Gate
 from veilmatch_dbserver.access.throttle import Throttle
+from veilmatch_dbserver.access.turnstile import Turnstile
 from veilmatch_dbserver.backend import Backend
 from veilmatch_dbserver.operations.erasure import Eraser
-from veilmatch_service.calls import Context
-
-
-class Turnstile:
-    """Lets a few calls run and a few more wait, and refuses the rest at once."""
-
-    def __init__(self, what: str, running: int, admitted: int) -> None:
-        self._what = what
-        self._running, self._admitted = threading.Semaphore(running), threading.Semaphore(admitted)
-
-    @contextmanager
-    def turn(self, context: Context) -> Iterator[None]:
-        if not self._admitted.acquire(blocking=False):
-            raise Overloaded(f"too many {self._what} are in progress; try again shortly")
-        try:
-            with self._running:
-                if not context.is_active():
-                    raise DeadlineExceeded("the caller stopped waiting")
-                yield
-        finally:
-            self._admitted.release()
 
 
 class Calls:

@@ -5,7 +5,7 @@ from google.protobuf.empty_pb2 import Empty
 from veilmatch_core.errors import DamagedPage, InvalidArgument, LimitExceeded
 from veilmatch_core.names import checked_name
 from veilmatch_dbserver.access.client import Right
-from veilmatch_dbserver.operations import enrolment, galleries, identification, verification
+from veilmatch_dbserver.operations import enrolment, identification, verification
 from veilmatch_dbserver.operations.rotation import with_first_key
 from veilmatch_dbserver.service.base import Calls, token_of
 from veilmatch_dbserver.storage import templates
@@ -80,28 +80,32 @@ class MatchingCalls(Calls):
             gallery, sample = call.gallery(request.gallery, Right.ENROL), request.template
             template = self._template(call.subject(request.subject), request.template_id)
             call.catalog.require_current(sample.key_id)
-            galleries.pin_model(self.store, gallery, sample.model)
-            enrolment.enrol(call.backend, gallery, template, sample.key_id, sample.ciphertext)
+            gallery.check_model(sample.model)
+            enrolment.enrol(
+                call.backend, gallery, template, sample.key_id, sample.ciphertext, sample.model
+            )
         return pb.EnrolReply(template_id=template.token.hex(), trace=call.trace())
 
-    def FindNewTemplates(self, request: pb.TemplateIds, context: Context) -> pb.TemplateIds:
-        gallery = self.gate.enter(context).gallery(request.gallery, Right.ADMINISTER)
+    def FindNewTemplates(self, request: pb.TemplateIds, context: Context) -> pb.NewTemplates:
+        call = self.gate.enter(context)
+        gallery = call.gallery(request.gallery, Right.ADMINISTER)
         _require_few(len(request.ids))
         tokens = list(map(token_of, request.ids))
         with self.store.database.reading() as connection:
             stored = templates.owners(connection, gallery.id, tokens)
-        return pb.TemplateIds(ids=[token.hex() for token in tokens if token not in stored])
+        new = [token.hex() for token in tokens if token not in stored]
+        return pb.NewTemplates(ids=new, may_import_pages=call.client.may(None, Right.ADMINISTER))
 
     def ImportPages(self, request: pb.ImportRequest, context: Context) -> pb.ImportReply:
         with self.gate.audited(context, "import") as call:
             gallery = call.gallery(request.gallery, Right.ADMINISTER)
+            call.require_administrator()  # A crafted page can expose the key that all share.
             _require_few(len(request.subjects))
             if len(request.subjects) != len(request.template_ids):
                 raise InvalidArgument("an import needs one template id for each subject")
             batch = list(map(self._template, request.subjects, request.template_ids))
-            galleries.pin_model(self.store, gallery, request.model)
             enrolled = enrolment.import_pages(
-                call.backend, gallery, batch, request.key_id, list(request.pages)
+                call.backend, gallery, batch, request.key_id, list(request.pages), request.model
             )
             call.event.outcome = f"{enrolled} enrolled"
         return pb.ImportReply(enrolled=enrolled)

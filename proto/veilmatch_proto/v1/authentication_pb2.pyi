@@ -3,7 +3,7 @@
 isort:skip_file
 What the database server asks of the authentication server, which answers nobody else.
 Every answer is a decision, a share of one or a fresh ciphertext, and never a decryption.
-No state outlives a call, so any replica can take any call.
+No state outlives a call or a decision, so any replica can take any of them.
 """
 
 from collections import abc as _abc
@@ -146,7 +146,10 @@ class VisibleScores(_message.Message):
     ADMISSION_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
     THRESHOLD_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
     threshold: _builtins.float
+    more: _builtins.bool
+    """Further scores follow, to be ranked with these."""
     @_builtins.property
     def scheme(self) -> Global___SchemeId: ...
     @_builtins.property
@@ -162,10 +165,11 @@ class VisibleScores(_message.Message):
         admission: Global___Admission | None = ...,
         scores: _abc.Iterable[Global___Concealed] | None = ...,
         threshold: _builtins.float = ...,
+        more: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "scheme", b"scheme"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "scheme", b"scheme", "scores", b"scores", "threshold", b"threshold"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "more", b"more", "scheme", b"scheme", "scores", b"scores", "threshold", b"threshold"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -173,6 +177,8 @@ Global___VisibleScores: _TypeAlias = VisibleScores  # noqa: Y015
 
 @_typing.final
 class Ranking(_message.Message):
+    """The scores that reach the threshold, best first."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     HITS_FIELD_NUMBER: _builtins.int
@@ -248,56 +254,64 @@ class BlindedComparisons(_message.Message):
 Global___BlindedComparisons: _TypeAlias = BlindedComparisons  # noqa: Y015
 
 @_typing.final
-class CompareRequest(_message.Message):
+class DecideRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SCORES_FIELD_NUMBER: _builtins.int
     BLINDED_FIELD_NUMBER: _builtins.int
+    VISIBLE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def scores(self) -> Global___MaskedScores: ...
     @_builtins.property
     def blinded(self) -> Global___BlindedComparisons: ...
+    @_builtins.property
+    def visible(self) -> Global___VisibleScores: ...
     def __init__(
         self,
         *,
         scores: Global___MaskedScores | None = ...,
         blinded: Global___BlindedComparisons | None = ...,
+        visible: Global___VisibleScores | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["blinded", b"blinded", "scores", b"scores", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["blinded", b"blinded", "scores", b"scores", "step", b"step", "visible", b"visible"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blinded", b"blinded", "scores", b"scores", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blinded", b"blinded", "scores", b"scores", "step", b"step", "visible", b"visible"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["scores", "blinded"]  # noqa: Y015
+    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["scores", "blinded", "visible"]  # noqa: Y015
     _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_step) -> _WhichOneofReturnType_step | None: ...
 
-Global___CompareRequest: _TypeAlias = CompareRequest  # noqa: Y015
+Global___DecideRequest: _TypeAlias = DecideRequest  # noqa: Y015
 
 @_typing.final
-class CompareReply(_message.Message):
+class DecideReply(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SHARES_FIELD_NUMBER: _builtins.int
     DECISIONS_FIELD_NUMBER: _builtins.int
+    RANKING_FIELD_NUMBER: _builtins.int
     decisions: _builtins.bytes
     """One byte, 0 or 1, for each score: its decision XOR a bit we never see."""
     @_builtins.property
     def shares(self) -> Global___Ciphertexts: ...
+    @_builtins.property
+    def ranking(self) -> Global___Ranking: ...
     def __init__(
         self,
         *,
         shares: Global___Ciphertexts | None = ...,
         decisions: _builtins.bytes = ...,
+        ranking: Global___Ranking | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["decisions", b"decisions", "shares", b"shares", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decisions", b"decisions", "ranking", b"ranking", "shares", b"shares", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decisions", b"decisions", "shares", b"shares", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decisions", b"decisions", "ranking", b"ranking", "shares", b"shares", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["shares", "decisions"]  # noqa: Y015
+    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["shares", "decisions", "ranking"]  # noqa: Y015
     _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_step) -> _WhichOneofReturnType_step | None: ...
 
-Global___CompareReply: _TypeAlias = CompareReply  # noqa: Y015
+Global___DecideReply: _TypeAlias = DecideReply  # noqa: Y015
 
 @_typing.final
 class RecodeRequest(_message.Message):

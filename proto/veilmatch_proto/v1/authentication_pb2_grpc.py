@@ -41,15 +41,10 @@ class AuthenticationStub:
                 request_serializer=veilmatch__proto_dot_v1_dot_authentication__pb2.Admission.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
-        self.Rank = channel.unary_unary(
-                '/veilmatch.v1.Authentication/Rank',
-                request_serializer=veilmatch__proto_dot_v1_dot_authentication__pb2.VisibleScores.SerializeToString,
-                response_deserializer=veilmatch__proto_dot_v1_dot_authentication__pb2.Ranking.FromString,
-                _registered_method=True)
-        self.Compare = channel.stream_stream(
-                '/veilmatch.v1.Authentication/Compare',
-                request_serializer=veilmatch__proto_dot_v1_dot_authentication__pb2.CompareRequest.SerializeToString,
-                response_deserializer=veilmatch__proto_dot_v1_dot_authentication__pb2.CompareReply.FromString,
+        self.Decide = channel.stream_stream(
+                '/veilmatch.v1.Authentication/Decide',
+                request_serializer=veilmatch__proto_dot_v1_dot_authentication__pb2.DecideRequest.SerializeToString,
+                response_deserializer=veilmatch__proto_dot_v1_dot_authentication__pb2.DecideReply.FromString,
                 _registered_method=True)
         self.Recode = channel.unary_unary(
                 '/veilmatch.v1.Authentication/Recode',
@@ -108,16 +103,11 @@ class AuthenticationServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def Rank(self, request, context):
-        """Visible scores: which of them reach the threshold, best first.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
-    def Compare(self, request_iterator, context):
-        """Hidden scores: masked scores go in; then, for each batch of N, encrypted shares come out,
-        blinded comparisons go in, and shares of the decisions come out.
+    def Decide(self, request_iterator, context):
+        """One decision after another, each in one of two ways.
+        Visible: the scores go in, in one or more messages, and their ranking comes out.
+        Hidden: masked scores go in. Then, for each batch of N, encrypted shares come out, blinded
+        comparisons go in, and shares of the decisions come out.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -189,15 +179,10 @@ def add_AuthenticationServicer_to_server(servicer, server):
                     request_deserializer=veilmatch__proto_dot_v1_dot_authentication__pb2.Admission.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
-            'Rank': grpc.unary_unary_rpc_method_handler(
-                    servicer.Rank,
-                    request_deserializer=veilmatch__proto_dot_v1_dot_authentication__pb2.VisibleScores.FromString,
-                    response_serializer=veilmatch__proto_dot_v1_dot_authentication__pb2.Ranking.SerializeToString,
-            ),
-            'Compare': grpc.stream_stream_rpc_method_handler(
-                    servicer.Compare,
-                    request_deserializer=veilmatch__proto_dot_v1_dot_authentication__pb2.CompareRequest.FromString,
-                    response_serializer=veilmatch__proto_dot_v1_dot_authentication__pb2.CompareReply.SerializeToString,
+            'Decide': grpc.stream_stream_rpc_method_handler(
+                    servicer.Decide,
+                    request_deserializer=veilmatch__proto_dot_v1_dot_authentication__pb2.DecideRequest.FromString,
+                    response_serializer=veilmatch__proto_dot_v1_dot_authentication__pb2.DecideReply.SerializeToString,
             ),
             'Recode': grpc.unary_unary_rpc_method_handler(
                     servicer.Recode,
@@ -283,34 +268,7 @@ class Authentication:
             _registered_method=True)
 
     @staticmethod
-    def Rank(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/veilmatch.v1.Authentication/Rank',
-            veilmatch__proto_dot_v1_dot_authentication__pb2.VisibleScores.SerializeToString,
-            veilmatch__proto_dot_v1_dot_authentication__pb2.Ranking.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def Compare(request_iterator,
+    def Decide(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -323,9 +281,9 @@ class Authentication:
         return grpc.experimental.stream_stream(
             request_iterator,
             target,
-            '/veilmatch.v1.Authentication/Compare',
-            veilmatch__proto_dot_v1_dot_authentication__pb2.CompareRequest.SerializeToString,
-            veilmatch__proto_dot_v1_dot_authentication__pb2.CompareReply.FromString,
+            '/veilmatch.v1.Authentication/Decide',
+            veilmatch__proto_dot_v1_dot_authentication__pb2.DecideRequest.SerializeToString,
+            veilmatch__proto_dot_v1_dot_authentication__pb2.DecideReply.FromString,
             options,
             channel_credentials,
             insecure,

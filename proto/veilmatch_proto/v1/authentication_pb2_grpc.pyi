@@ -3,7 +3,7 @@
 isort:skip_file
 What the database server asks of the authentication server, which answers nobody else.
 Every answer is a decision, a share of one or a fresh ciphertext, and never a decryption.
-No state outlives a call, so any replica can take any call.
+No state outlives a call or a decision, so any replica can take any of them.
 """
 
 from collections import abc as _abc
@@ -21,11 +21,11 @@ class AuthenticationStub:
     def __init__(self, channel: _grpc.Channel) -> None: ...
     Admit: _grpc.UnaryUnaryMultiCallable[_authentication_pb2.Admission, _empty_pb2.Empty]
     """Fails with MalformedCiphertext unless the evidence shows a well-formed template or probe."""
-    Rank: _grpc.UnaryUnaryMultiCallable[_authentication_pb2.VisibleScores, _authentication_pb2.Ranking]
-    """Visible scores: which of them reach the threshold, best first."""
-    Compare: _grpc.StreamStreamMultiCallable[_authentication_pb2.CompareRequest, _authentication_pb2.CompareReply]
-    """Hidden scores: masked scores go in; then, for each batch of N, encrypted shares come out,
-    blinded comparisons go in, and shares of the decisions come out.
+    Decide: _grpc.StreamStreamMultiCallable[_authentication_pb2.DecideRequest, _authentication_pb2.DecideReply]
+    """One decision after another, each in one of two ways.
+    Visible: the scores go in, in one or more messages, and their ranking comes out.
+    Hidden: masked scores go in. Then, for each batch of N, encrypted shares come out, blinded
+    comparisons go in, and shares of the decisions come out.
     """
     Recode: _grpc.UnaryUnaryMultiCallable[_authentication_pb2.RecodeRequest, _authentication_pb2.Ciphertexts]
     """Padded NTRU bits, encrypted again in the ring, where they can be counted."""
@@ -51,21 +51,15 @@ class AuthenticationServicer(metaclass=_abc_1.ABCMeta):
         """Fails with MalformedCiphertext unless the evidence shows a well-formed template or probe."""
 
     @_abc_1.abstractmethod
-    def Rank(
+    def Decide(
         self,
-        request: _authentication_pb2.VisibleScores,
+        request_iterator: _abc.Iterator[_authentication_pb2.DecideRequest],
         context: _grpc.ServicerContext,
-    ) -> _authentication_pb2.Ranking:
-        """Visible scores: which of them reach the threshold, best first."""
-
-    @_abc_1.abstractmethod
-    def Compare(
-        self,
-        request_iterator: _abc.Iterator[_authentication_pb2.CompareRequest],
-        context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_authentication_pb2.CompareReply]:
-        """Hidden scores: masked scores go in; then, for each batch of N, encrypted shares come out,
-        blinded comparisons go in, and shares of the decisions come out.
+    ) -> _abc.Iterator[_authentication_pb2.DecideReply]:
+        """One decision after another, each in one of two ways.
+        Visible: the scores go in, in one or more messages, and their ranking comes out.
+        Hidden: masked scores go in. Then, for each batch of N, encrypted shares come out, blinded
+        comparisons go in, and shares of the decisions come out.
         """
 
     @_abc_1.abstractmethod

@@ -100,7 +100,9 @@ Global___Sample: _TypeAlias = Sample  # noqa: Y015
 
 @_typing.final
 class Trace(_message.Message):
-    """What a call cost behind the database server. It depends on no score."""
+    """What a call cost behind the database server. It shows sizes, so it is empty unless the caller
+    may list subjects.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -316,6 +318,30 @@ class TemplateIds(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TemplateIds: _TypeAlias = TemplateIds  # noqa: Y015
+
+@_typing.final
+class NewTemplates(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDS_FIELD_NUMBER: _builtins.int
+    MAY_IMPORT_PAGES_FIELD_NUMBER: _builtins.int
+    may_import_pages: _builtins.bool
+    """If not, enrol them one by one."""
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+        may_import_pages: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "may_import_pages", b"may_import_pages"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NewTemplates: _TypeAlias = NewTemplates  # noqa: Y015
 
 @_typing.final
 class ImportRequest(_message.Message):

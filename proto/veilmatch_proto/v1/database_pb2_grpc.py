@@ -59,7 +59,7 @@ class DatabaseStub:
         self.FindNewTemplates = channel.unary_unary(
                 '/veilmatch.v1.Database/FindNewTemplates',
                 request_serializer=veilmatch__proto_dot_v1_dot_database__pb2.TemplateIds.SerializeToString,
-                response_deserializer=veilmatch__proto_dot_v1_dot_database__pb2.TemplateIds.FromString,
+                response_deserializer=veilmatch__proto_dot_v1_dot_database__pb2.NewTemplates.FromString,
                 _registered_method=True)
         self.ImportPages = channel.unary_unary(
                 '/veilmatch.v1.Database/ImportPages',
@@ -182,7 +182,7 @@ class DatabaseServicer:
         raise NotImplementedError('Method not implemented!')
 
     def FindNewTemplates(self, request, context):
-        """The administrator's bulk path: whole pages, with no admission.
+        """The bulk path. Pages skip admission, so only an administrator of all galleries may send them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -325,7 +325,7 @@ def add_DatabaseServicer_to_server(servicer, server):
             'FindNewTemplates': grpc.unary_unary_rpc_method_handler(
                     servicer.FindNewTemplates,
                     request_deserializer=veilmatch__proto_dot_v1_dot_database__pb2.TemplateIds.FromString,
-                    response_serializer=veilmatch__proto_dot_v1_dot_database__pb2.TemplateIds.SerializeToString,
+                    response_serializer=veilmatch__proto_dot_v1_dot_database__pb2.NewTemplates.SerializeToString,
             ),
             'ImportPages': grpc.unary_unary_rpc_method_handler(
                     servicer.ImportPages,
@@ -552,7 +552,7 @@ class Database:
             target,
             '/veilmatch.v1.Database/FindNewTemplates',
             veilmatch__proto_dot_v1_dot_database__pb2.TemplateIds.SerializeToString,
-            veilmatch__proto_dot_v1_dot_database__pb2.TemplateIds.FromString,
+            veilmatch__proto_dot_v1_dot_database__pb2.NewTemplates.FromString,
             options,
             channel_credentials,
             insecure,

@@ -23,8 +23,8 @@ class DatabaseStub:
     Enrol: _grpc.UnaryUnaryMultiCallable[_database_pb2.EnrolRequest, _database_pb2.EnrolReply]
     Verify: _grpc.UnaryUnaryMultiCallable[_database_pb2.VerifyRequest, _database_pb2.VerifyReply]
     Identify: _grpc.UnaryUnaryMultiCallable[_database_pb2.IdentifyRequest, _database_pb2.IdentifyReply]
-    FindNewTemplates: _grpc.UnaryUnaryMultiCallable[_database_pb2.TemplateIds, _database_pb2.TemplateIds]
-    """The administrator's bulk path: whole pages, with no admission."""
+    FindNewTemplates: _grpc.UnaryUnaryMultiCallable[_database_pb2.TemplateIds, _database_pb2.NewTemplates]
+    """The bulk path. Pages skip admission, so only an administrator of all galleries may send them."""
     ImportPages: _grpc.UnaryUnaryMultiCallable[_database_pb2.ImportRequest, _database_pb2.ImportReply]
     ListSubjects: _grpc.UnaryStreamMultiCallable[_database_pb2.GalleryRef, _database_pb2.Subjects]
     ListTemplates: _grpc.UnaryUnaryMultiCallable[_database_pb2.SubjectRef, _database_pb2.TemplateIds]
@@ -82,8 +82,8 @@ class DatabaseServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _database_pb2.TemplateIds,
         context: _grpc.ServicerContext,
-    ) -> _database_pb2.TemplateIds:
-        """The administrator's bulk path: whole pages, with no admission."""
+    ) -> _database_pb2.NewTemplates:
+        """The bulk path. Pages skip admission, so only an administrator of all galleries may send them."""
 
     @_abc_1.abstractmethod
     def ImportPages(

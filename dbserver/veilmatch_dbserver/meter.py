@@ -1,0 +1,36 @@
+"""What one client's call spends on the authentication server."""
+
+import threading
+import time
+from collections import defaultdict
+from statistics import fmean
+
+from google.protobuf.message import Message
+
+from veilmatch_proto.v1.database_pb2 import Trace
+
+
+class Meter:
+    def __init__(self) -> None:
+        self._started, self._trace = time.perf_counter(), Trace()
+        self._waited: defaultdict[int, float] = defaultdict(float)  # By thread.
+        self._lock = threading.Lock()
+
+    def sent(self, request: Message) -> None:
+        size = request.ByteSize()
+        with self._lock:
+            self._trace.bytes_to_authentication += size
+
+    def received(self, reply: Message, waiting_since: float) -> None:
+        seconds, size = time.perf_counter() - waiting_since, reply.ByteSize()
+        with self._lock:
+            self._waited[threading.get_ident()] += seconds
+            self._trace.bytes_from_authentication += size
+            self._trace.rounds += 1
+
+    def trace(self) -> Trace:
+        """Call it on the call's own thread. Its helpers wait side by side, so their mean counts."""
+        own = self._waited.pop(threading.get_ident(), 0.0)
+        self._trace.authentication_seconds = waited = own + fmean(self._waited.values() or [0])
+        self._trace.database_seconds = max(0, time.perf_counter() - self._started - waited)
+        return self._trace
