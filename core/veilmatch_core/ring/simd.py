@@ -10,6 +10,7 @@ the processor has; the results are the same everywhere.
 import hashlib
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -44,8 +45,12 @@ def kernel(*arguments: Any) -> Callable[[F], F]:
 
     def compile_now(function: F) -> F:
         function.__qualname__ += f"_{_REVISION}"
-        options = {"nogil": True, "cache": True, "error_model": "numpy"}
-        return cast(F, njit(types.void(*arguments), **options)(function))
+        compiled = njit(nogil=True, error_model="numpy")(function)
+        with suppress(RuntimeError):  # No folder is writable, so every start compiles.
+            compiled.enable_caching()
+        compiled.compile(types.void(*arguments))
+        compiled.disable_compile()
+        return cast(F, compiled)
 
     return compile_now
 
