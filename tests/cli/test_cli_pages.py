@@ -1,4 +1,4 @@
-"""docs/sdk.md and docs/cli.md: their examples run, and their tables are complete."""
+"""The README, docs/sdk.md and docs/cli.md: their examples run, and their tables are complete."""
 
 import os
 import re
@@ -17,6 +17,7 @@ from veilmatch_cli.main import cli
 SDK, CLI = (
     (Path(__file__).parents[2] / "docs" / name).read_text() for name in ("sdk.md", "cli.md")
 )
+README = (Path(__file__).parents[2] / "README.md").read_text()
 
 
 def examples(page, language):
@@ -48,6 +49,38 @@ def test_the_examples_of_the_command_line_run(workplace):
         ["sh", "-ec", session], cwd=workplace, env=environment, text=True
     )
     assert "open the door" in said and '"ada"' in said
+
+
+def test_the_readmes_program_runs(workplace):
+    [program] = examples(README, "python")
+    program = program.replace('"staff"', '"readme"')
+    subprocess.run([sys.executable, "-c", program], cwd=workplace, check=True)
+
+
+def test_the_readmes_way_from_badge_photos_runs(workplace, faces):
+    (workplace / "badges").mkdir()
+    for person in range(1, 21):
+        (folder := workplace / "badges" / ("ada" if person == 1 else str(person))).mkdir()
+        (folder / "badge.png").symlink_to(faces / "orl" / f"s{person:02}" / "01.png")
+    (workplace / "door.jpg").symlink_to(faces / "orl" / "s01" / "03.png")
+    then = re.findall(r"`(veilmatch (?:import|verify) office .*?)`", README)
+    session = "\n".join([examples(README, "sh")[1], *then]).replace("office", "badged")
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "VEILMATCH_MODELS": str(faces / "models"),
+        "VEILMATCH_MODEL": "edgeface-xs",
+    }
+    said = subprocess.check_output(
+        ["sh", "-ec", session], cwd=workplace, env=environment, text=True
+    )
+    assert said.splitlines()[-1] == "match"
+
+
+def test_every_link_between_pages_leads_somewhere():
+    root = Path(__file__).parents[2]
+    for page in (*root.glob("*.md"), *root.glob("docs/*.md")):
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
 
 
 def test_every_command_is_in_a_table():
