@@ -3,60 +3,42 @@
 import os
 import tempfile
 import time
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from veilmatch import Client
 from veilmatch_bench.local import LocalDeployment
-from veilmatch_bench.timing.clock import Timing, checked, timed
+from veilmatch_bench.timing import search
+from veilmatch_bench.timing.clock import checked, timed
 from veilmatch_bench.timing.crowd import Crowd
-from veilmatch_bench.timing.plan import Plan
+from veilmatch_bench.timing.results import Breakdown, Figure, Measurement, Results
 from veilmatch_core.errors import Unavailable
 from veilmatch_service import folders
 
-_ROWS_AT_ONCE = 100_000
 _PATIENCE_SECONDS = 3600
 
 
-@dataclass(frozen=True)
-class ClusterSearch:
-    """Times and bytes are for one search. CPU time counts all of a process's threads."""
-
-    templates: int
-    workers: int
-    hide_scores: bool
-    timing: Timing
-    worker_cpu_ms: tuple[float, ...]
-    database_cpu_ms: float
-    authentication_cpu_ms: float
-    bytes_between_servers: int
-
-
-def measure(plan: Plan, templates: int, worker_counts: Sequence[int]) -> list[ClusterSearch]:
+def measure(results: Results) -> None:
     """Imports once. For each count it restarts the database server with `--ray local`."""
+    plan, templates = results.plan, max(results.plan.sizes)
     with tempfile.TemporaryDirectory(prefix="veilmatch-") as folder:
         deployment = LocalDeployment(Path(folder))
         try:
             deployment.init(plan.security_levels[0])
             deployment.start()
             with deployment.client(timeout=_PATIENCE_SECONDS) as client:
-                crowd, found = Crowd(client, plan.schemes[0], plan.dim), []
-                while crowd.size < templates:
-                    count = min(_ROWS_AT_ONCE, templates - crowd.size)
-                    crowd.gallery.enrol_many(*crowd.newcomers(count))
+                search.grow(results, crowd := Crowd(client, plan.schemes[0], plan.dim), templates)
                 config = deployment.folder / "dbserver" / folders.CONFIG
                 plain = config.read_text()
-                for count in worker_counts:
+                for count in plan.ray_workers:
                     deployment.stop("dbserver")
                     config.write_text(f"{plain}ray = {{shards = {count}, shard_gigabytes = 1e6}}\n")
                     deployment.launch("dbserver", ["--ray", "local"])
-                    _wait_until_indexed(deployment, client, templates)
-                    found += [_search(plan, deployment, crowd, hide) for hide in (False, True)]
-                return found
+                    _wait_until_indexed(deployment, client, crowd.size)
+                    for scores in ("visible", "hidden"):
+                        _search(results, deployment, crowd, scores)
         finally:
             deployment.stop()
 
@@ -89,7 +71,7 @@ def _pinned_workers(server: psutil.Process) -> list[psutil.Process]:
     return workers
 
 
-def _search(plan: Plan, deployment: LocalDeployment, crowd: Crowd, hide: bool) -> ClusterSearch:
+def _search(results: Results, deployment: LocalDeployment, crowd: Crowd, scores: str) -> None:
     database, authentication = (
         psutil.Process(deployment.processes[name].pid) for name in ("dbserver", "authserver")
     )
@@ -98,14 +80,21 @@ def _search(plan: Plan, deployment: LocalDeployment, crowd: Crowd, hide: bool) -
     def cpu_seconds() -> list[float]:
         return [sum(process.cpu_times()[:2]) for process in (database, authentication, *workers)]
 
-    crowd.gallery.update(hide_scores=hide)
+    info = crowd.gallery.update(hide_scores=scores == "hidden")
     for run in range(2):
         checked(crowd.search(run))
     before = cpu_seconds()
-    timing, answers = timed(plan, crowd.search, warm_ups=0)
+    timing, answers = timed(results.plan, crowd.search, warm_ups=0)
     spent = [1000 * (b - a) / timing.runs for a, b in zip(before, cpu_seconds(), strict=True)]
-    trace = answers[-1].trace
-    sent = trace.bytes_to_authentication + trace.bytes_from_authentication
-    return ClusterSearch(
-        crowd.size, len(workers), hide, timing, tuple(spent[2:]), spent[0], spent[1], sent
+    work, parts = f"search, Ray workers: {len(workers)}", Breakdown.of([a.trace for a in answers])
+    results.measurements.append(
+        Measurement(work, info.scheme, info.security, timing, scores, crowd.size, parts)
     )
+    for party, ms in (
+        ("database server", spent[0]),
+        ("authentication server", spent[1]),
+        ("workers", sum(spent[2:])),
+    ):
+        results.figures.append(
+            Figure(f"CPU time of the {party} in a {work}, scores {scores}", ms, "ms")
+        )

@@ -20,7 +20,7 @@ class Plan:
     runs: int = 40  # Of a quick call. Slow ones stop after `seconds`, but run at least three times.
     seconds: float = 1.5
     paper: bool = False
-    ray_workers: tuple[int, ...] = ()
+    ray_workers: tuple[int, ...] = (1, 2)  # For the part "ray", which runs only if asked for.
 
     def __post_init__(self) -> None:
         if not self.sizes or not all(

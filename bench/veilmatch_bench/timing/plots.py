@@ -42,6 +42,7 @@ def verification_plot(results: Results) -> Figure:
 
 
 def write_plots(results: Results, folder: Path) -> None:
-    verification_plot(results).savefig(folder / "verification.png", dpi=130)
+    if results.of("verification"):
+        verification_plot(results).savefig(folder / "verification.png", dpi=130)
     if searches := results.of("search"):
         search_plot(searches).savefig(folder / "search.png", dpi=130)

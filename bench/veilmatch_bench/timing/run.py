@@ -1,5 +1,6 @@
 """Runs a plan."""
 
+import importlib.util
 import platform
 from collections.abc import Callable
 from pathlib import Path
@@ -8,11 +9,11 @@ import psutil
 
 from veilmatch_bench.baselines import Yardstick
 from veilmatch_bench.local import LocalDeployment, temporary_deployment
-from veilmatch_bench.timing import interfaces, load, peers, schemes, search
+from veilmatch_bench.timing import cluster, interfaces, load, peers, schemes, search
 from veilmatch_bench.timing.crowd import Crowd
 from veilmatch_bench.timing.plan import Plan
 from veilmatch_bench.timing.results import Results
-from veilmatch_core.errors import LimitExceeded
+from veilmatch_core.errors import LimitExceeded, MissingExtra
 from veilmatch_core.parameters import parameters_for
 from veilmatch_core.schemes import scheme_for
 from veilmatch_dbserver.folder import usable_cores
@@ -28,7 +29,9 @@ def _machine() -> str:
     return f"{processor}, cores in use: {usable_cores()}, Python {platform.python_version()}"
 
 
-def _require_room(plan: Plan) -> None:
+def _require_means(plan: Plan) -> None:
+    if "ray" in plan.parts and importlib.util.find_spec("ray") is None:
+        raise MissingExtra.named("ray", "Timing Ray")
     for name in plan.schemes:
         scheme = scheme_for(name, parameters_for(plan.security_levels[0]), plan.dim)
         needed = max(plan.sizes) * scheme.page_bytes // scheme.lanes
@@ -39,14 +42,15 @@ def _require_room(plan: Plan) -> None:
 
 
 def run(plan: Plan, announce: Announce = lambda step: None) -> Results:
-    _require_room(plan)
+    _require_means(plan)
     results, yardstick = Results(plan, _machine()), peers.Peer(Yardstick(plan.dim))
 
     def step(title: str) -> None:
         announce(title)
         peers.sample_yardstick(results, yardstick)
 
-    for security in plan.security_levels if "schemes" in plan.parts else plan.security_levels[:1]:
+    levels = plan.security_levels if "schemes" in plan.parts else plan.security_levels[:1]
+    for security in levels if set(plan.parts) - {"baselines", "ray"} else ():
         step(f"Starting three processes at {security} bits")
         with temporary_deployment(security) as deployment:
             if "schemes" in plan.parts:
@@ -61,6 +65,9 @@ def run(plan: Plan, announce: Announce = lambda step: None) -> Results:
     if plan.paper:
         step("The paper's system")
         peers.measure_paper(results)
+    if "ray" in plan.parts:
+        step(f"Search of {max(plan.sizes):,} on Ray")
+        cluster.measure(results)
     step("Done")
     return results
 

@@ -11,7 +11,7 @@ import click
 from veilmatch_cli.output import json_option, print_json, print_table
 from veilmatch_core.errors import MissingExtra
 
-_PARTS = ("schemes", "search", "load", "interfaces", "baselines")
+_PARTS = ("schemes", "search", "load", "interfaces", "baselines", "ray")
 
 
 def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, ...]:
@@ -24,7 +24,9 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 
 
 @click.command()
-@click.option("--only", "parts", multiple=True, type=click.Choice(_PARTS), help="Repeat it. [all]")
+@click.option(
+    "--only", "parts", multiple=True, type=click.Choice(_PARTS), help="Repeat it. [all but ray]"
+)
 @click.option(
     "--scheme",
     "schemes",
@@ -48,7 +50,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     "--ray-workers",
     callback=_numbers,
     metavar="N,N",
-    help="Also search the largest gallery on this many one-core Ray workers.",
+    help="With --only ray: the numbers of one-core workers. [1,2]",
 )
 @click.option(
     "--cores", type=click.IntRange(1), help="Confine all three parties to this many cores (Linux)."

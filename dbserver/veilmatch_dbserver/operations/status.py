@@ -62,9 +62,7 @@ def readiness(backend: Backend) -> Status:
 def add_details(backend: Backend, eraser: Eraser, catalog: Catalog, status: Status) -> None:
     """For an administrator."""
     status.shards.extend(backend.index.status())
-    status.problems.extend(
-        f"shard {shard.name} is not ready" for shard in status.shards if not shard.ready
-    )
+    status.warnings.extend(backend.index.warnings())
     status.rotating = len(catalog.key_ids) > 1 or bool(awaiting_destruction(backend))
     if status.rotating:
         status.warnings.append(

@@ -102,6 +102,7 @@ class AdministrationCalls(Calls):
     def GetStatus(self, request: Empty, context: Context) -> pb.Status:
         call = self.gate.enter(context)
         report = status.readiness(call.backend)
+        report.problems.extend(call.backend.index.problems())  # These stop searches only.
         report.warnings.extend(
             status.expiry_warnings("the database server", self.certificate_expires)
         )
