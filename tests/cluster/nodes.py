@@ -28,7 +28,9 @@ _KEEPER = """
 import sys
 from ray.cluster_utils import Cluster
 
-cluster = Cluster(True, head_node_args={"num_cpus": 0, "include_dashboard": False})
+head = {"num_cpus": 0, "include_dashboard": False}
+head["_system_config"] = {"health_check_period_ms": 300}  # Notices a dead node sooner.
+cluster = Cluster(True, head_node_args=head)
 print(cluster.address, file=answers, flush=True)
 for _ in sys.stdin:
     node = cluster.add_node(num_cpus=1, object_store_memory=300 << 20)
