@@ -44,20 +44,19 @@ def _frame(metadata: bytes, residues: NDArray[Any]) -> bytes:
     return b"".join([head, _COUNT.pack(residues.size), np.ascontiguousarray(residues, "<u8").data])
 
 
-def _ciphertext_frame(parameters_id: list[int], residues: NDArray[Any], ntt_form: bool) -> bytes:
+def _polynomials(parameters_id: list[int], residues: NDArray[Any], ntt_form: bool) -> bytes:
     size, primes, degree = residues.shape
     return _frame(
         _CIPHERTEXT.pack(*parameters_id, ntt_form, size, degree, primes, 1.0, 1), residues
     )
 
 
-def load_ciphertext(seal_context: Any, words: NDArray[Any], ntt_form: bool = True) -> Any:
-    frame = _ciphertext_frame(seal_context.first_parms_id(), words, ntt_form)
-    return seal_context.from_cipher_str(frame)
+def ciphertext_frame(seal_context: Any, words: NDArray[Any], ntt_form: bool = True) -> bytes:
+    return _polynomials(seal_context.first_parms_id(), words, ntt_form)
 
 
 def public_key_frame(seal_context: Any, words: KeyWords) -> bytes:
-    return _ciphertext_frame(seal_context.key_context_data().parms_id(), words, ntt_form=True)
+    return _polynomials(seal_context.key_context_data().parms_id(), words, ntt_form=True)
 
 
 def load_key_polynomial(seal_context: Any, words: KeyWords) -> Any:

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 
 from veilmatch_core.errors import VeilmatchError
 from veilmatch_core.schemes import RingScheme
@@ -17,11 +16,10 @@ _PAGES_CHECKED_AT_ONCE = 16
 
 
 def _report(chore: str, error: Exception) -> None:
-    with suppress(OSError):  # The log's disk may be full, and the chore must outlive that.
-        if isinstance(error, VeilmatchError):
-            log.warning("chore failed, and is tried again", chore=chore, cause=str(error))
-        else:
-            log_fault(error, during=chore)
+    if isinstance(error, VeilmatchError):
+        log.warning("chore failed, and is tried again", chore=chore, cause=str(error))
+    else:
+        log_fault(error, during=chore)
 
 
 class Maintenance:

@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
@@ -10,8 +11,17 @@ from prometheus_client import Counter, Gauge, Histogram, start_http_server
 from veilmatch_core.errors import ConfigError
 from veilmatch_service.folders import split_address
 
+
+class _Lines(structlog.WriteLogger):
+    def msg(self, message: str) -> None:
+        with suppress(OSError):  # A full disk under the log must not hide a call's own outcome.
+            super().msg(message)
+
+    info = warning = error = msg
+
+
 log = structlog.wrap_logger(
-    structlog.WriteLogger(sys.stderr),
+    _Lines(sys.stderr),
     processors=[
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),

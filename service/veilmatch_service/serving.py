@@ -15,7 +15,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from veilmatch_core.errors import ConfigError
-from veilmatch_service import certificates, folders
+from veilmatch_service import allocator, certificates, folders
 from veilmatch_service.calls import guarded
 from veilmatch_service.folders import Role
 from veilmatch_service.link import KEEPALIVE_MS
@@ -45,6 +45,7 @@ class Server:
     """Takes its port when it is made, so that a taken port is reported before anything slow."""
 
     def __init__(self, folder: Path, settings: ServerSettings, service: Service) -> None:
+        allocator.tune()
         certificates.check_own(folder)
         self._settings, self._service = settings, service
         options = {

@@ -23,6 +23,10 @@ seeds = st.integers(0, 2**32 - 1)
 few = settings(max_examples=5)
 
 
+def loaded(context, words, ntt_form=True):
+    return context.from_cipher_str(sealio.ciphertext_frame(context, words, ntt_form))
+
+
 class Both:
     """The same keys in SEAL's objects and in ours."""
 
@@ -50,7 +54,7 @@ class Both:
         return np.where(rng.random(values.shape) < 0.25, edges % primes, values).astype(float)
 
     def load(self, polys):
-        return sealio.load_ciphertext(self.context, self.ring.to_words(polys))
+        return loaded(self.context, self.ring.to_words(polys))
 
     def assert_same(self, ours, theirs):
         assert np.array_equal(
@@ -68,11 +72,11 @@ def both(request):
 def test_transforms(both, seed):
     polys, context = both.random(seed), sealio.context(both.parameters, "bfv")
     evaluator, words = seal.Evaluator(context), both.ring.to_words(polys)
-    forward = evaluator.transform_to_ntt(sealio.load_ciphertext(context, words, ntt_form=False))
+    forward = evaluator.transform_to_ntt(loaded(context, words, ntt_form=False))
     both.assert_same(both.ring.from_coefficients(polys), forward)
     both.assert_same(
         both.ring.to_coefficients(polys),
-        evaluator.transform_from_ntt(sealio.load_ciphertext(context, words)),
+        evaluator.transform_from_ntt(loaded(context, words)),
     )
 
 
@@ -192,7 +196,7 @@ def test_seals_bfv_decryptor_reads_our_ciphertexts_and_products(both):
     decryptor = seal.Decryptor(context, sealio.load_key_polynomial(context, both.key.rlwe))
 
     def decrypted(words):
-        plain = decryptor.decrypt(sealio.load_ciphertext(context, words, ntt_form=False))
+        plain = decryptor.decrypt(loaded(context, words, ntt_form=False))
         return sealio.residues(plain.to_bytes(), plain.coeff_count()).astype(np.int64)
 
     a, b = scheme.templates(unit_vectors(np.random.default_rng(0).normal(size=(2, 512))))

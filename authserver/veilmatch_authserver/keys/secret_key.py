@@ -70,9 +70,16 @@ class SecretKey:
     def _decryptor(self) -> Any:
         return seal.Decryptor(*self._seal)
 
+    @cached_property
+    def _head_of_frame(self) -> bytes:
+        """All that comes before c1 in SEAL's form of (0, c1)."""
+        zero = np.zeros((2, 2, self.parameters.degree), dtype=np.uint64)
+        return sealio.ciphertext_frame(self._seal[0], zero)[: -zero[1].nbytes]
+
     def times_secret(self, c1: wire.Words) -> wire.KeyWords:
         """c1 * s, in NTT form: the decryption of (0, c1)."""
-        ciphertext = sealio.load_ciphertext(self._seal[0], np.stack([np.zeros_like(c1), c1]))
+        frame = self._head_of_frame + c1.astype("<u8").tobytes()
+        ciphertext = self._seal[0].from_cipher_str(frame)
         return sealio.residues(self._decryptor.decrypt(ciphertext).to_bytes(), *c1.shape)
 
     @cached_property

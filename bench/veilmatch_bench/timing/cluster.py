@@ -12,6 +12,7 @@ from veilmatch import Client
 from veilmatch_bench.local import LocalDeployment
 from veilmatch_bench.timing import search
 from veilmatch_bench.timing.clock import checked, timed
+from veilmatch_bench.timing.cores import CAN_PIN, pin
 from veilmatch_bench.timing.crowd import Crowd
 from veilmatch_bench.timing.results import Breakdown, Figure, Measurement, Results
 from veilmatch_core.errors import Unavailable
@@ -62,12 +63,10 @@ def _pinned_workers(server: psutil.Process) -> list[psutil.Process]:
         for child in server.children(recursive=True)
         if "".join(child.cmdline()[:1]).startswith("ray::Worker")
     ]
-    if hasattr(os, "sched_setaffinity"):
+    if CAN_PIN:
         cores = sorted(os.sched_getaffinity(0))
         for i, worker in enumerate(workers):
-            for thread in worker.threads():
-                with suppress(ProcessLookupError):
-                    os.sched_setaffinity(thread.id, [cores[i % len(cores)]])
+            pin(worker, [cores[i % len(cores)]])
     return workers
 
 

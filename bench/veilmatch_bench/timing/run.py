@@ -10,6 +10,7 @@ import psutil
 from veilmatch_bench.baselines import Yardstick
 from veilmatch_bench.local import LocalDeployment, temporary_deployment
 from veilmatch_bench.timing import cluster, interfaces, load, peers, schemes, search
+from veilmatch_bench.timing.cores import CAN_PIN
 from veilmatch_bench.timing.crowd import Crowd
 from veilmatch_bench.timing.plan import Plan
 from veilmatch_bench.timing.results import Results
@@ -82,6 +83,8 @@ def _galleries(results: Results, deployment: LocalDeployment, step: Announce) ->
                 for size in sizes:
                     step(f"Search of {size:,} under {scheme}")
                     search.measure(results, crowd, size)
+                    if is_first and CAN_PIN:
+                        search.measure_on_one_core(results, deployment, crowd)
             else:
                 search.grow(results, crowd, sizes[-1] if "load" in plan.parts else 16)
             if is_first and "load" in plan.parts:

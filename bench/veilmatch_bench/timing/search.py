@@ -1,7 +1,10 @@
 """A gallery that grows: import, then search at each size."""
 
 import time
+from dataclasses import replace
 
+from veilmatch_bench.local import LocalDeployment
+from veilmatch_bench.timing.cores import on_one_core
 from veilmatch_bench.timing.crowd import Crowd
 from veilmatch_bench.timing.results import Figure, Results
 from veilmatch_bench.timing.schemes import both_ways
@@ -26,3 +29,12 @@ def grow(results: Results, crowd: Crowd, size: int) -> None:
 def measure(results: Results, crowd: Crowd, size: int) -> None:
     grow(results, crowd, size)
     results.measurements += both_ways(results.plan, "search", crowd, crowd.search)
+
+
+def measure_on_one_core(results: Results, deployment: LocalDeployment, crowd: Crowd) -> None:
+    """All three parties share it, as other systems' figures are for one core."""
+    with on_one_core(process.pid for process in deployment.processes.values()):
+        found = [*both_ways(results.plan, "search", crowd, crowd.search)]
+        if not results.of("verification, one core"):
+            found += both_ways(results.plan, "verification", crowd, crowd.verification)
+    results.measurements += (replace(m, work=f"{m.work}, one core") for m in found)

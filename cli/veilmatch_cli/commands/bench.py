@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -53,24 +52,17 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     help="With --only ray: the numbers of one-core workers. [1,2]",
 )
 @click.option(
-    "--cores", type=click.IntRange(1), help="Confine all three parties to this many cores (Linux)."
-)
-@click.option(
     "--output",
     "-o",
     type=click.Path(file_okay=False, path_type=Path),
     help="Write bench.json and plots to this folder.",
 )
 @json_option
-def bench(cores: int | None, output: Path | None, as_json: bool, **choices: Any) -> None:
+def bench(output: Path | None, as_json: bool, **choices: Any) -> None:
     """Time three real processes beside baselines, and check every answer.
 
     The default run takes under two minutes. Leave the machine alone meanwhile.
     """
-    if cores:
-        if not hasattr(os, "sched_setaffinity"):
-            raise click.UsageError("--cores needs Linux")
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     from veilmatch_bench.timing import Plan, run
     from veilmatch_bench.timing.tables import tables
 
