@@ -1,5 +1,6 @@
 """Runs a gRPC server: mutual TLS, standard health and reflection, and a graceful stop."""
 
+import gc
 import signal
 import threading
 from collections.abc import Callable, Collection
@@ -94,6 +95,7 @@ class Server:
         reflection.enable_server_reflection(names, self._grpc)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stop.set())
+        gc.freeze()  # So that no call waits for a collection of all that was imported.
         self._grpc.start()
         log.info("serving", service=service.descriptor.name, address=self._settings.listen)
         while not stop.wait(0.2):  # Another thread may receive the signal, which wakes no wait.
