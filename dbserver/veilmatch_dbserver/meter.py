@@ -29,7 +29,10 @@ class Meter:
             self._trace.rounds += 1
 
     def trace(self) -> Trace:
-        """Call it on the call's own thread. Its helpers wait side by side, so their mean counts."""
+        """Call it on the call's own thread.
+
+        Other threads wait side by side, so their mean counts.
+        """
         own = self._waited.pop(threading.get_ident(), 0.0)
         self._trace.authentication_seconds = waited = own + fmean(self._waited.values() or [0])
         self._trace.database_seconds = max(0, time.perf_counter() - self._started - waited)

@@ -15,7 +15,7 @@ from veilmatch_core.templates import Floats, Integers
 from veilmatch_dbserver.cluster.member import Member, Recipe
 from veilmatch_dbserver.cluster.packing import unpack
 from veilmatch_dbserver.cluster.worker import Keys
-from veilmatch_dbserver.index.share import Share
+from veilmatch_dbserver.index.portion import Portion
 from veilmatch_dbserver.keyring import Keyring
 from veilmatch_dbserver.matching.blinding import Blinded, blind
 from veilmatch_dbserver.matching.scores import Scan
@@ -30,7 +30,7 @@ _ERASURE_SECONDS = 20
 
 
 class ClusterIndex:
-    """The first `_serving` members share the searches. Any others are building their shares.
+    """The first `_serving` members share the searches. Any others are building their portions.
 
     A search reads that number once and tells each shard, so its parts always make up the whole.
     """
@@ -68,7 +68,7 @@ class ClusterIndex:
         if not (members := self._searchers()):
             raise Unavailable("the shards have not started yet")
         job = (self._keys(reversed_probes), gallery_id, scheme, reversed_probes)
-        calls = [m.call("scan", *job, Share(m.number, len(members))) for m in members]
+        calls = [m.call("scan", *job, Portion(m.number, len(members))) for m in members]
         return unpack(scheme, [call.result(self._settings.wait_seconds) for call in calls])
 
     def blind(self, key_id: str, theirs: Ciphertexts, ours: Integers, bits: int) -> Blinded:
@@ -92,10 +92,10 @@ class ClusterIndex:
             del self._stored_keys[retired]
         keys = self._keys(key_ids)
         for member in self._members:
-            member.warm(keys, galleries, Share(member.number, max(serving, member.number + 1)))
+            member.warm(keys, galleries, Portion(member.number, max(serving, member.number + 1)))
 
     def _grow(self, galleries: Mapping[int, RingScheme]) -> None:
-        """One shard joins at a time, and takes part in searches once its share is built."""
+        """One shard joins at a time, and takes part in searches once its portion is built."""
         with self._store.database.reading() as connection:
             size = sum(pages.count(connection, id_) * s.page_bytes for id_, s in galleries.items())
         needed = math.ceil(size / 1e9 / self._settings.shard_gigabytes)

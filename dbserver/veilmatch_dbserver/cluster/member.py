@@ -14,7 +14,7 @@ from veilmatch_core.errors import Unavailable, VeilmatchError
 from veilmatch_core.schemes import RingScheme
 from veilmatch_dbserver.cluster.worker import RELEASE, Keys, Report, Worker
 from veilmatch_dbserver.folder import RaySettings
-from veilmatch_dbserver.index.share import Share
+from veilmatch_dbserver.index.portion import Portion
 from veilmatch_proto.v1.database_pb2 import Shard as ShardStatus
 
 _SILENT_SECONDS = 10
@@ -145,7 +145,7 @@ class Member:
                 ray.kill(self._actor)
                 self._actor = self._recipe.start()
 
-    def warm(self, keys: Keys, galleries: Mapping[int, RingScheme], share: Share) -> None:
+    def warm(self, keys: Keys, galleries: Mapping[int, RingScheme], portion: Portion) -> None:
         """Starts warming, unless the last one is still going on."""
         if call := self._warming:
             if not call.future.done():
@@ -157,7 +157,7 @@ class Member:
                 if error and failed_there
                 else None
             )
-        self._warming = None if self._absence else self._send("warm", keys, galleries, share)
+        self._warming = None if self._absence else self._send("warm", keys, galleries, portion)
 
     def close(self) -> None:
         """Ray ends the actor when this process leaves the cluster."""

@@ -46,19 +46,19 @@ def pack(scheme: RingScheme, scan: Scan) -> PackedScan:
     return PackedScan(parts, ciphertexts, positions, places, scan.damaged)
 
 
-def unpack(scheme: RingScheme, shares: list[PackedScan]) -> Scan:
+def unpack(scheme: RingScheme, portions: list[PackedScan]) -> Scan:
     """In the order of a single shard's scan, so that equal scores are ranked alike."""
     found = {}
-    for share in shares:
+    for portion in portions:
         start = 0
-        for part, words in zip(share.parts, share.ciphertexts, strict=True):
+        for part, words in zip(portion.parts, portion.ciphertexts, strict=True):
             own = slice(start, start := start + part.scores)
             found[part.segment, part.key_id] = Scores(
                 part.key_id,
                 words.astype(np.float64),
-                share.positions[own].astype(np.int64),
-                share.places[own].astype(np.int64) + part.segment * _segment_places(scheme),
+                portion.positions[own].astype(np.int64),
+                portion.places[own].astype(np.int64) + part.segment * _segment_places(scheme),
                 part.revision,
             )
-    damaged = {page for share in shares for page in share.damaged}
+    damaged = {page for portion in portions for page in portion.damaged}
     return Scan([found[key] for key in sorted(found)], damaged)

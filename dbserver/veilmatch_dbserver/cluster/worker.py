@@ -18,8 +18,8 @@ from veilmatch_core.ring import Evaluator
 from veilmatch_core.schemes import RingScheme
 from veilmatch_core.templates import Floats, Integers
 from veilmatch_dbserver.cluster.packing import PackedScan, pack
+from veilmatch_dbserver.index.portion import Portion
 from veilmatch_dbserver.index.shard import Shard
-from veilmatch_dbserver.index.share import Share
 from veilmatch_dbserver.storage.database import Database
 from veilmatch_proto.v1.authentication_pb2 import Ciphertexts
 
@@ -58,10 +58,10 @@ class Worker:
         gallery_id: int,
         scheme: RingScheme,
         reversed_probes: Mapping[str, Floats],
-        share: Share,
+        portion: Portion,
     ) -> PackedScan:
         self._keys.update(keys)
-        return pack(scheme, self._shard.scan(gallery_id, scheme, reversed_probes, share))
+        return pack(scheme, self._shard.scan(gallery_id, scheme, reversed_probes, portion))
 
     def blind(
         self, keys: Keys, theirs: bytes, ours: Integers, bits: int
@@ -71,13 +71,13 @@ class Worker:
         comparisons, flips = self._shard.blind(key_id, Ciphertexts.FromString(theirs), ours, bits)
         return comparisons.SerializeToString(), flips
 
-    def warm(self, keys: Keys, galleries: Mapping[int, RingScheme], share: Share) -> None:
+    def warm(self, keys: Keys, galleries: Mapping[int, RingScheme], portion: Portion) -> None:
         for retired in self._listed.difference(keys):
             self._keys.pop(retired, None)
             self._evaluators.pop(retired, None)
         self._listed = set(keys)
         self._keys.update(keys)
-        self._shard.warm(galleries, share)
+        self._shard.warm(galleries, portion)
         self._warmed = True
 
     def forget(self, gallery_id: int, scheme: RingScheme, page_numbers: Collection[int]) -> None:

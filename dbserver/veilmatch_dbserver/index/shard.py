@@ -13,8 +13,8 @@ from veilmatch_core.schemes import RingScheme
 from veilmatch_core.templates import Floats, Integers
 from veilmatch_dbserver.index.blocks import BlockId, best_depth, orbit
 from veilmatch_dbserver.index.cache import BlockCache
+from veilmatch_dbserver.index.portion import WHOLE, Portion
 from veilmatch_dbserver.index.segment import Evaluators, Segment, Snapshot
-from veilmatch_dbserver.index.share import WHOLE, Share
 from veilmatch_dbserver.matching.blinding import Blinded, blind
 from veilmatch_dbserver.matching.scores import Scan
 from veilmatch_dbserver.storage import pages as stored_pages
@@ -66,16 +66,16 @@ class Shard:
         return gallery.segments[number]
 
     def _survey(
-        self, gallery_id: int, scheme: RingScheme, share: Share
+        self, gallery_id: int, scheme: RingScheme, portion: Portion
     ) -> tuple[dict[int, Segment], int]:
-        """The share's segments, each told of its changes, and the depth to hold them at."""
+        """The portion's segments, each told of its changes, and the depth to hold them at."""
         gallery, size = self._gallery(gallery_id), scheme.layout.segment_pages
         with gallery.lock, self._database.snapshot() as connection:
             changed = stored_pages.changed_segments(connection, gallery_id, size, gallery.revision)
             gallery.stored_revisions.update(changed)
             gallery.revision = max([gallery.revision, *changed.values()])
             segments = {}
-            for number in share.segments(gallery_id, len(gallery.stored_revisions)):
+            for number in portion.segments(gallery_id, len(gallery.stored_revisions)):
                 if number not in gallery.stored_revisions:
                     raise UnknownGallery("the gallery's pages are gone: it is being deleted")
                 segments[number] = self._segment(gallery, gallery_id, scheme, number)
@@ -101,9 +101,9 @@ class Shard:
         gallery_id: int,
         scheme: RingScheme,
         reversed_probes: Mapping[str, Floats],
-        share: Share = WHOLE,
+        portion: Portion = WHOLE,
     ) -> Scan:
-        snapshots = self._snapshots(*self._survey(gallery_id, scheme, share))
+        snapshots = self._snapshots(*self._survey(gallery_id, scheme, portion))
         blocks, orbits = [block for snapshot in snapshots for block in snapshot.blocks], {}
         for key_id in {block.id.key_id for block in blocks}:
             if key_id not in reversed_probes:
@@ -134,16 +134,16 @@ class Shard:
     def blind(self, key_id: str, theirs: Ciphertexts, ours: Integers, bits: int) -> Blinded:
         return blind(self._evaluators(key_id), theirs, ours, bits)
 
-    def warm(self, galleries: Mapping[int, RingScheme], share: Share = WHOLE) -> None:
+    def warm(self, galleries: Mapping[int, RingScheme], portion: Portion = WHOLE) -> None:
         for gallery_id in set(self._galleries) - set(galleries):
             self._galleries.pop(gallery_id, None)
         if self._cache:
             self._cache.drop_galleries(lambda gallery_id: gallery_id not in galleries)
         for gallery_id, scheme in galleries.items():
             gallery = self._gallery(gallery_id)
-            segments, depth = self._survey(gallery_id, scheme, share)
+            segments, depth = self._survey(gallery_id, scheme, portion)
             with gallery.lock:  # Let go of what another shard has taken over.
-                ours = share.segments(gallery_id, len(gallery.stored_revisions))
+                ours = portion.segments(gallery_id, len(gallery.stored_revisions))
                 for number in gallery.stored_revisions.keys() - ours:
                     gallery.segments.pop(number, None)
             quiet = gallery.warmed_revision in (None, gallery.revision)

@@ -7,29 +7,29 @@ from veilmatch_core.parameters import parameters_for
 from veilmatch_core.ring import ring_for
 from veilmatch_core.schemes import scheme_for
 from veilmatch_dbserver.cluster.packing import pack, unpack
-from veilmatch_dbserver.index.share import Share
+from veilmatch_dbserver.index.portion import Portion
 from veilmatch_dbserver.matching.scores import Scan, Scores
 
 galleries, counts, clusters = st.integers(1, 2**52), st.integers(0, 600), st.integers(1, 12)
 
 
-def shares(gallery_id, count, shards):
-    return [Share(number, shards).segments(gallery_id, count) for number in range(shards)]
+def portions(gallery_id, count, shards):
+    return [Portion(number, shards).segments(gallery_id, count) for number in range(shards)]
 
 
 @given(galleries, counts, clusters)
-def test_shares_hold_every_segment_once_and_are_even(gallery_id, count, shards):
-    dealt = shares(gallery_id, count, shards)
-    assert sorted(segment for share in dealt for segment in share) == list(range(count))
+def test_portions_hold_every_segment_once_and_are_even(gallery_id, count, shards):
+    dealt = portions(gallery_id, count, shards)
+    assert sorted(segment for portion in dealt for segment in portion) == list(range(count))
     assert max(map(len, dealt)) <= count / shards + (0.5 if shards <= 2 else 4)
 
 
 @given(galleries, counts, clusters)
 def test_segments_move_only_to_a_new_shard(gallery_id, count, shards):
-    before = shares(gallery_id, count, shards)
-    for held, after in zip(before, shares(gallery_id, count, shards + 1), strict=False):
+    before = portions(gallery_id, count, shards)
+    for held, after in zip(before, portions(gallery_id, count, shards + 1), strict=False):
         assert set(after) <= set(held)
-    for held, grown in zip(before, shares(gallery_id, count + 7, shards), strict=True):
+    for held, grown in zip(before, portions(gallery_id, count + 7, shards), strict=True):
         assert grown[: len(held)] == held
 
 

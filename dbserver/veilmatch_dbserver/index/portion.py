@@ -1,4 +1,4 @@
-"""Which segments a shard searches. Each call names the share, so shards need agree on nothing."""
+"""Which segments a shard searches. Each call names the portion, so shards need agree on nothing."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,7 +14,7 @@ _SCATTER = 2654435761  # 2^32 over the golden ratio.
 def _owners(ranks: Integers, shards: int) -> Integers:
     """Deals out items as if shards had joined one by one, the k-th taking every k-th from each.
 
-    So shares are even, and a new shard takes its own without moving any between the others.
+    So portions are even, and a new shard takes its own without moving any between the others.
     """
     owners = np.zeros_like(ranks)
     for k in range(2, shards + 1):
@@ -28,13 +28,13 @@ def _owners(ranks: Integers, shards: int) -> Integers:
 
 
 @lru_cache(maxsize=1024)
-def _segments(share: "Share", start: int, count: int) -> tuple[int, ...]:
-    owners = _owners(start + np.arange(count, dtype=np.int64), share.shards)
-    return tuple(np.flatnonzero(owners == share.number).tolist())
+def _segments(portion: "Portion", start: int, count: int) -> tuple[int, ...]:
+    owners = _owners(start + np.arange(count, dtype=np.int64), portion.shards)
+    return tuple(np.flatnonzero(owners == portion.number).tolist())
 
 
-class Share(NamedTuple):
-    """Between them, the shares numbered 0 to `shards` - 1 hold every segment exactly once."""
+class Portion(NamedTuple):
+    """Between them, the portions numbered 0 to `shards` - 1 hold every segment exactly once."""
 
     number: int
     shards: int
@@ -44,4 +44,4 @@ class Share(NamedTuple):
         return _segments(self, gallery_id % _STARTS, count)
 
 
-WHOLE = Share(0, 1)
+WHOLE = Portion(0, 1)
