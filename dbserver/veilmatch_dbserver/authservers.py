@@ -50,9 +50,9 @@ class AuthServers:
         ]
         self._turns = itertools.count()
         self._silent: set[Link[AuthenticationStub]] = set()  # They are asked last.
-        self._streams = Streams()
         self.meter = Meter()
-        self.before_waiting: Callable[[], None] = lambda: None
+        self.while_waiting: Callable[[], None] = lambda: None  # It must return at once.
+        self._streams = Streams(lambda: self.while_waiting())
 
     def metered(self) -> Self:
         """The same connections, with a meter of its own for one client's call."""
@@ -89,7 +89,7 @@ class AuthServers:
         self, method: Method[Reply], request: Message, seconds: float = DEADLINE_SECONDS
     ) -> Reply:
         started = time.perf_counter()
-        self.before_waiting()
+        self.while_waiting()
         reply = self._on_any(lambda stub: method(stub)(request, timeout=seconds))
         self.meter.sent(request)
         self.meter.received(reply, started)
@@ -105,12 +105,11 @@ class AuthServers:
         return self._on_any(on_stream)
 
     def _send(self, stream: Stream, request: pb.DecideRequest) -> None:
-        stream.send(request)
         self.meter.sent(request)
+        stream.send(request)
 
     def _receive(self, stream: Stream) -> pb.DecideReply:
         started = time.perf_counter()
-        self.before_waiting()
         self.meter.received(reply := stream.receive(), started)
         return reply
 

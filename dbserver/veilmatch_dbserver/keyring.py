@@ -20,7 +20,7 @@ class Keyring:
         self._signed: dict[str, SignedPublicKey] = {}
         self._evaluators: dict[str, Evaluator] = {}
         self._loading = threading.Lock()
-        authservers.before_waiting = self._restock
+        authservers.while_waiting = self._restock
 
     def _restock(self) -> None:
         for evaluator in list(self._evaluators.values()):

@@ -21,6 +21,7 @@ LOCAL = "local"
 
 _DRIVER = {
     "RAY_ENABLE_AUTO_CONNECT": "0",  # Or a late call would start a cluster with Ray's defaults.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Or under `uv run` it ships our folder to the workers.
     "RAY_IGNORE_UNHANDLED_ERRORS": "1",  # Those of the calls that a failed search abandoned.
     "RAY_USAGE_STATS_ENABLED": "0",
 }
