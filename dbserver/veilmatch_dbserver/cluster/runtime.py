@@ -16,6 +16,7 @@ from typing import Any
 
 from veilmatch_core.errors import ConfigError, MissingExtra, Unavailable
 from veilmatch_service.folders import split_address
+from veilmatch_service.observability import log
 
 LOCAL = "local"
 
@@ -98,6 +99,20 @@ def _init(address: str, **options: Any) -> None:
         ) from None
 
 
+def _start_local(tries: int = 3) -> None:
+    """Now and then one of Ray's own processes does not come up, and Ray gives up after 30 s."""
+    import ray
+
+    try:
+        _init(LOCAL, include_dashboard=False, object_store_memory=_OBJECT_STORE_BYTES)
+    except Unavailable as error:
+        if tries == 1:
+            raise
+        log.warning("Ray did not start, and is started again", cause=str(error))
+        ray.shutdown()
+        _start_local(tries - 1)
+
+
 @contextmanager
 def connected(address: str, *, insecure: bool) -> Iterator[None]:
     """A local cluster ends with this process, however that ends. It must be the main thread."""
@@ -107,7 +122,7 @@ def connected(address: str, *, insecure: bool) -> Iterator[None]:
         if address == LOCAL:
             home = Path(stack.enter_context(short_temporary_folder()))
             with _environment(private_environment(home)):
-                _init(LOCAL, include_dashboard=False, object_store_memory=_OBJECT_STORE_BYTES)
+                _start_local()
         else:
             if address != "auto" and split_address(address)[0] in ("127.0.0.1", "localhost"):
                 os.environ.update(_LOOPBACK)
