@@ -101,6 +101,15 @@ MALFORMED = {
 }
 
 
+# Under CKKS these are so long that encryption's noise would move their norm one time in a thousand.
+SENT_WITHOUT_NOISE = {"wrapped around", "offset by a constant"}
+
+
+def without_noise(parties, phases):
+    primes = np.array(parties.parameters.primes)[:, None]
+    return np.stack([phases % primes, np.zeros((2, len(phases)))]).astype("<u4").tobytes()
+
+
 def failures(parties, gallery, body):
     matcher = parties.backend.matcher(gallery)
     return failed_checks(parties.keys, matcher.evidence(matcher.load(parties.key.id, body)))
@@ -126,7 +135,11 @@ def assert_refused_everywhere(parties, name, body):
 @pytest.mark.parametrize("kind", MALFORMED)
 def test_a_malformed_probe_is_refused(parties, name, kind):
     gallery, (make, *expected) = parties.gallery(name), MALFORMED[kind]
-    body = parties.encryptor.encrypt_phases(make(gallery.scheme))
+    phases = make(gallery.scheme)
+    if kind in SENT_WITHOUT_NOISE:
+        body = without_noise(parties, phases)
+    else:
+        body = parties.encryptor.encrypt_phases(phases)
     failed = failures(parties, gallery, body)
     assert failed == (expected[name == "bfv"] or failed) != set()
     assert_refused_everywhere(parties, name, body)
@@ -136,7 +149,6 @@ def test_bfv_noise_cannot_repair_a_wrong_norm(parties):
     gallery = parties.gallery("bfv")
     phases = norm_repaired_by_noise(gallery.scheme)
     # Encryption's own noise moves the square by more than a codeword, so the client uses none.
-    primes = np.array(parties.parameters.primes)[:, None]
     q, t = parties.parameters.modulus, parties.parameters.plain_modulus
     for i in range(gallery.scheme.dim):
         square = t * sum(int(phase) ** 2 for phase in phases[:512])
@@ -145,7 +157,7 @@ def test_bfv_noise_cannot_repair_a_wrong_norm(parties):
             break
         noise = phases[i] - codewords.encode(codewords.decode(phases[i], q, t), q, t)
         phases[i] -= round(miss / (2 * t * int(noise)))
-    body = np.stack([phases % primes, np.zeros((2, len(phases)))]).astype("<u4").tobytes()
+    body = without_noise(parties, phases)
     assert failures(parties, gallery, body) == {"noise"}
     assert_refused_everywhere(parties, "bfv", body)
 
