@@ -1,7 +1,5 @@
 """Judges the evidence that a template or probe is well formed."""
 
-import numpy as np
-
 from veilmatch_authserver.keys.store import KeyStore
 from veilmatch_authserver.phases import decrypt
 from veilmatch_core import admission
@@ -18,16 +16,15 @@ def scheme_of(keys: KeyStore, scheme: pb.SchemeId, key_id: str) -> Scheme:
 
 
 def failed_checks(keys: KeyStore, evidence: pb.Admission) -> set[str]:
-    scheme = scheme_of(keys, evidence.scheme, evidence.norm.key_id or evidence.planes.key_id)
+    scheme = scheme_of(keys, evidence.scheme, evidence.support.key_id or evidence.planes.key_id)
     if isinstance(scheme, Ntru):
         if len(planes := decrypt(keys, evidence.planes)) == 3:
             return set() if admission.ntru_planes_weigh_right(scheme, planes) else {"planes"}
-    elif isinstance(scheme, RingScheme) and evidence.projections:
-        support, norm = decrypt(keys, evidence.support), decrypt(keys, evidence.norm)
-        projections = np.concatenate([decrypt(keys, part) for part in evidence.projections])
-        expected = (scheme.parameters.degree - scheme.dim, 1, admission.projection_count(scheme))
-        if (len(support), len(norm), len(projections)) == expected:
-            return admission.failed_ring_checks(scheme, support, int(norm[0]), projections)
+    elif isinstance(scheme, RingScheme) and evidence.HasField("products"):
+        support, products = decrypt(keys, evidence.support), decrypt(keys, evidence.products)
+        expected = (scheme.parameters.degree - scheme.dim, 1 + admission.projection_count(scheme))
+        if (len(support), len(products)) == expected:
+            return admission.failed_ring_checks(scheme, support, int(products[0]), products[1:])
     raise ProtocolError("the evidence for admission is incomplete")
 
 

@@ -3,12 +3,15 @@
 Phases never leave this process.
 """
 
+import os
+
 import numpy as np
 from numpy.typing import NDArray
 
 from veilmatch_authserver.keys.secret_key import SecretKey
 from veilmatch_authserver.keys.store import KeyStore
-from veilmatch_core import wire
+from veilmatch_core import randomness, wire
+from veilmatch_core.parameters import ERROR_BOUND
 from veilmatch_core.ring import ring_for
 from veilmatch_core.templates import Integers
 from veilmatch_proto.v1 import authentication_pb2 as pb
@@ -23,18 +26,18 @@ def kept_positions(concealed: pb.Concealed) -> NDArray[np.intp]:
 def decrypt(keys: KeyStore, concealed: pb.Concealed) -> Integers:
     """c0 + c1 * s at the kept coefficients, between -q/2 and q/2."""
     key = keys.get(concealed.key_id)
-    ring = ring_for(key.parameters)
+    ring, primes = ring_for(key.parameters), key.parameters.primes[: 1 if concealed.narrow else 2]
     with from_other_server():
         wire.require_length(concealed.kept, ring.degree // 8, "list of kept coefficients")
         positions = kept_positions(concealed)
-        c0 = wire.polynomial_from_bytes(concealed.c0, key.parameters, len(positions))
-        c1 = wire.polynomial_from_bytes(concealed.c1, key.parameters)
+        c0 = wire.polynomial_from_bytes(concealed.c0, primes, len(positions))
+        c1 = wire.polynomial_from_bytes(concealed.c1, primes, ring.degree)
     return ring.to_integers(ring.to_coefficients(key.times_secret(c1)).take(positions, axis=1) + c0)
 
 
 def encrypt(key: SecretKey, phases: Integers) -> bytes:
-    """N phases as a ciphertext in NTT form."""
-    ring = ring_for(key.parameters)
-    ciphertext = key.zeros.take().astype(np.float64)
-    ciphertext[0] += ring.from_coefficients(ring.residues(phases))
-    return ring.to_words(ciphertext).tobytes()
+    """N phases as c0 = phases + noise - c1 * s, in NTT form, and the fresh seed that gives c1."""
+    ring, seed = ring_for(key.parameters), os.urandom(wire.SEED_BYTES)
+    c0 = ring.from_integers(phases + randomness.binomial(ERROR_BOUND, ring.degree))
+    c0 -= key.times_secret(wire.polynomial_from_seed(seed, key.parameters)).view(np.int64)
+    return ring.to_words(c0).tobytes() + seed

@@ -32,16 +32,15 @@ class AuthenticationService(authentication_pb2_grpc.AuthenticationServicer):
         self, request_iterator: Iterator[pb.DecideRequest], context: Context
     ) -> Iterator[pb.DecideReply]:
         for request in request_iterator:
-            first = request.visible if request.HasField("visible") else request.scores
-            if not first.scores:
-                raise ProtocolError("a decision starts with scores")
-            if first.HasField("admission"):
-                require_admitted(self._keys, first.admission)
-            if isinstance(first, pb.VisibleScores):
-                yield pb.DecideReply(ranking=visible.rank(self._keys, first, request_iterator))
+            if request.HasField("admission"):
+                require_admitted(self._keys, request.admission)
+            if request.visible.scores:
+                ranking = visible.rank(self._keys, request.visible, request_iterator)
+                yield pb.DecideReply(ranking=ranking)
+            elif request.scores.scores:
+                yield from hidden.compare(self._keys, request.scores, request_iterator)
             else:
-                yield from hidden.compare(self._keys, first, request_iterator)
-            self._keys.restock()
+                raise ProtocolError("a decision starts with scores")
 
     def Recode(self, request: pb.RecodeRequest, context: Context) -> pb.Ciphertexts:
         return pb.Ciphertexts(bodies=reencryption.recode(self._keys, request))

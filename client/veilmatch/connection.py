@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 
 from veilmatch.folder import ClientSettings
 from veilmatch.results import Trace
+from veilmatch_core import stock
 from veilmatch_core.encryption import Encryptor
 from veilmatch_core.errors import WrongKey
 from veilmatch_proto.v1.database_pb2_grpc import DatabaseStub
@@ -64,16 +65,12 @@ class Connection:
     ) -> tuple[T, Trace]:
         """A call that carries one ciphertext. The next one's randomness is made during the wait."""
 
-        def exchange(stub: DatabaseStub, request: Message, encryptor: Encryptor) -> Any:
-            pending = method(stub).future(request, timeout=self._seconds(long))  # type: ignore[attr-defined]
-            encryptor.zeros.replace_one()
-            return pending.result()
-
         def attempt(encryptor: Encryptor) -> tuple[T, Trace]:
             started = time.perf_counter()
             request = encrypted(encryptor)
             sent = time.perf_counter()
-            reply = self.link.call(lambda stub: exchange(stub, request, encryptor))
+            stock.refill_soon()
+            reply: Any = self.call(method, request, long=long)
             far = reply.trace
             network = time.perf_counter() - sent - far.database_seconds - far.authentication_seconds
             seconds = (

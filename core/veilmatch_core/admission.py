@@ -22,6 +22,7 @@ _HONEST_REFUSED = 4e-7  # By each of the two chi-square tests.
 _MALFORMED_ADMITTED = 1e-5
 
 
+@cache
 def _chi_square_bound(count: int) -> float:
     return float(chdtri(count, _HONEST_REFUSED))
 

@@ -1,6 +1,7 @@
 """Where templates and their scores sit among a polynomial's coefficients."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -45,6 +46,10 @@ class Layout:
 
     def score_positions(self, pages: int) -> Integers:
         """(pages, lanes): the coefficient that holds each template's score after merging."""
-        numbers = np.arange(pages)
+        return self._score_positions[:pages]
+
+    @cached_property
+    def _score_positions(self) -> Integers:
+        numbers = np.arange(self.segment_pages)
         offsets = sum((numbers >> level & 1) * self.shift(level) for level in range(self.levels))
         return np.add.outer(offsets, self.width * np.arange(self.lanes)).astype(np.int64)

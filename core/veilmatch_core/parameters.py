@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from veilmatch_core.errors import InvalidArgument
 
+ERROR_BOUND = 21  # SEAL's error distribution: centred binomial, with deviation 3.24.
 SLOT_MODULUS = 65537  # Of the hidden comparison: 1 modulo 2N in both rings, so it has slots.
 
 

@@ -25,9 +25,13 @@ class _Source(threading.local):
 _source = _Source()
 
 
+def stream_from(seed: bytes) -> CipherContext:
+    return Cipher(algorithms.AES(seed), modes.CTR(bytes(16))).encryptor()
+
+
 def _words(count: int) -> NDArray[np.uint64]:
     if _source.words_left < count or _source.process != os.getpid():
-        _source.stream = Cipher(algorithms.AES(os.urandom(32)), modes.CTR(bytes(16))).encryptor()
+        _source.stream = stream_from(os.urandom(32))
         _source.process, _source.words_left = os.getpid(), _WORDS_PER_SEED
     _source.words_left -= count
     return np.frombuffer(_source.stream.update(bytes(8 * count)), dtype=np.uint64)
@@ -41,8 +45,11 @@ def between(low: int, high: int, *shape: int) -> Integers:
     while words.max(initial=0) > largest:
         words = words[words <= largest]
         words = np.concatenate([words, _words(count - len(words))])
-    remainders = words - words // np.uint64(span) * np.uint64(span)  # Faster than NumPy's %.
-    return (remainders.view(np.int64) + low).reshape(shape)
+    multiples = words // np.uint64(span)  # Faster than NumPy's %.
+    multiples *= np.uint64(span)
+    values: Integers = np.subtract(words, multiples, out=multiples).view(np.int64).reshape(shape)
+    values += low
+    return values
 
 
 def within(bound: int, *shape: int) -> Integers:
@@ -50,7 +57,7 @@ def within(bound: int, *shape: int) -> Integers:
     return between(-bound, bound, *shape)
 
 
-def binomial(bound: int, *shape: int) -> Integers:
+def binomial(bound: int, *shape: int) -> NDArray[np.int8]:
     """Centred binomial on -bound to bound, with variance bound / 2. Needs bound <= 32."""
     coins = _words(math.prod(shape)) >> np.uint64(64 - 2 * bound)
-    return np.asarray(np.bitwise_count(coins), dtype=np.int64).reshape(shape) - bound
+    return np.asarray(np.bitwise_count(coins).view(np.int8).reshape(shape) - bound)

@@ -30,9 +30,8 @@ def context(parameters: Parameters, scheme: Literal["ckks", "bfv"] = "ckks") -> 
     settings.set_coeff_modulus([seal.Modulus(prime) for prime in parameters.key_primes])
     if scheme == "bfv":
         settings.set_plain_modulus(parameters.plain_modulus)
-    return seal.SEALContext(
-        settings, False, getattr(seal.sec_level_type, f"tc{parameters.security}")
-    )
+    level = getattr(seal.sec_level_type, f"tc{parameters.security}")
+    return seal.SEALContext(settings, scheme == "ckks", level)  # Only CKKS's is ever narrowed.
 
 
 def _frame(metadata: bytes, residues: NDArray[Any]) -> bytes:
@@ -52,7 +51,8 @@ def _polynomials(parameters_id: list[int], residues: NDArray[Any], ntt_form: boo
 
 
 def ciphertext_frame(seal_context: Any, words: NDArray[Any], ntt_form: bool = True) -> bytes:
-    return _polynomials(seal_context.first_parms_id(), words, ntt_form)
+    level = seal_context.last_parms_id() if words.shape[1] == 1 else seal_context.first_parms_id()
+    return _polynomials(level, words, ntt_form)
 
 
 def public_key_frame(seal_context: Any, words: KeyWords) -> bytes:

@@ -5,12 +5,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
 
 T = TypeVar("T")
 
-_FILLER = ThreadPoolExecutor(1, "stock")
+_HEAD_START_SECONDS = 0.001  # For the request to arrive, which needs the GIL and the cores too.
 
 
 class Stock(Generic[T]):
@@ -18,32 +20,53 @@ class Stock(Generic[T]):
 
     def __init__(self, make: Callable[[], T], size: int) -> None:
         self._make, self._size = make, size
-        self._taken = 0
+        self._used = False
         self._items: deque[tuple[int, T]] = deque()
-        self._filling = threading.Lock()
 
     def take(self) -> T:
-        self._taken += 1
+        if self._used:  # One that is used only once, as by a command, stays empty.
+            _filler.drawn[id(self)] = self
+        self._used = True
         try:
             maker, item = self._items.pop()  # The newest, which is still in the processor's cache.
         except IndexError:
             return self._make()
         return item if maker == os.getpid() else self.take()
 
-    def replace_one(self) -> None:
-        """For a client, while it waits. A stock that is used only once stays empty."""
-        if self._taken > 1 and len(self._items) < self._size:
+    def fill(self) -> None:
+        for _ in range(self._size - len(self._items)):
             self._items.append((os.getpid(), self._make()))
+            time.sleep(0)  # SEAL keeps the GIL, and a call may be waiting for it.
 
-    def fill_soon(self) -> None:
-        """For a server that is about to wait: fills the stock on another thread."""
-        if self._taken > 1 and len(self._items) < self._size and self._filling.acquire(False):
-            _FILLER.submit(self._fill)
 
-    def _fill(self) -> None:
-        try:
-            for _ in range(self._size - len(self._items)):
-                self.replace_one()
-                time.sleep(0)  # SEAL keeps the GIL, and a call may be waiting for it.
-        finally:
-            self._filling.release()
+class _Filler:
+    def __init__(self) -> None:
+        self.drawn: WeakValueDictionary[int, Stock[Any]] = WeakValueDictionary()
+        self._orders: SimpleQueue[None] = SimpleQueue()
+        self._process = 0
+
+    def order(self) -> None:
+        if self._process != os.getpid():
+            self._process, self._orders = os.getpid(), SimpleQueue()
+            threading.Thread(
+                target=self._run, args=[self._orders], name="stock", daemon=True
+            ).start()
+        if self._orders.empty():
+            self._orders.put(None)
+
+    def _run(self, orders: SimpleQueue[None]) -> None:
+        while True:
+            orders.get()
+            time.sleep(_HEAD_START_SECONDS)
+            for _ in range(len(self.drawn)):
+                with suppress(KeyError):
+                    self.drawn.popitem()[1].fill()
+
+
+_filler = _Filler()
+
+
+def refill_soon() -> None:
+    """For a party that is about to wait. The stocks in use are filled on another thread."""
+    if _filler.drawn:
+        _filler.order()

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self, TypeVar
 
 from google.protobuf.message import Message
 
+from veilmatch_core import stock
 from veilmatch_core.errors import (
     ConfigError,
     PermissionDenied,
@@ -51,8 +52,7 @@ class AuthServers:
         self._turns = itertools.count()
         self._silent: set[Link[AuthenticationStub]] = set()  # They are asked last.
         self.meter = Meter()
-        self.while_waiting: Callable[[], None] = lambda: None  # It must return at once.
-        self._streams = Streams(lambda: self.while_waiting())
+        self._streams = Streams()
 
     def metered(self) -> Self:
         """The same connections, with a meter of its own for one client's call."""
@@ -89,7 +89,7 @@ class AuthServers:
         self, method: Method[Reply], request: Message, seconds: float = DEADLINE_SECONDS
     ) -> Reply:
         started = time.perf_counter()
-        self.while_waiting()
+        stock.refill_soon()
         reply = self._on_any(lambda stub: method(stub)(request, timeout=seconds))
         self.meter.sent(request)
         self.meter.received(reply, started)
@@ -110,6 +110,7 @@ class AuthServers:
 
     def _receive(self, stream: Stream) -> pb.DecideReply:
         started = time.perf_counter()
+        stock.refill_soon()
         self.meter.received(reply := stream.receive(), started)
         return reply
 

@@ -9,6 +9,7 @@ from veilmatch_dbserver.authservers import AuthServers
 from veilmatch_dbserver.gallery import Gallery
 from veilmatch_dbserver.index.interface import Index
 from veilmatch_dbserver.keyring import Keyring
+from veilmatch_dbserver.matching.decider import Decider
 from veilmatch_dbserver.matching.hidden import HiddenDecider
 from veilmatch_dbserver.matching.matcher import Matcher
 from veilmatch_dbserver.matching.ntru_matcher import NtruMatcher
@@ -37,7 +38,7 @@ class Backend:
         assert isinstance(scheme, RingScheme)
         return RingMatcher(scheme, self.keyring, self.authservers, self.index)
 
-    def decider(self, gallery: Gallery) -> HiddenDecider | VisibleDecider:
+    def decider(self, gallery: Gallery) -> Decider:
         if gallery.settings.hide_scores:
             return HiddenDecider(
                 gallery.scheme, self.keyring, self.authservers, self.index.blind, self.pool

@@ -20,11 +20,6 @@ class Keyring:
         self._signed: dict[str, SignedPublicKey] = {}
         self._evaluators: dict[str, Evaluator] = {}
         self._loading = threading.Lock()
-        authservers.while_waiting = self._restock
-
-    def _restock(self) -> None:
-        for evaluator in list(self._evaluators.values()):
-            evaluator.zeros.fill_soon()
 
     def signed(self, key_id: str) -> SignedPublicKey:
         if (signed := self._signed.get(key_id)) is None:

@@ -8,7 +8,7 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from weakref import WeakKeyDictionary
 
@@ -21,10 +21,7 @@ _MOST_IDLE = 4  # Each holds one of the authentication server's threads.
 
 
 class Stream:
-    def __init__(
-        self, stub: AuthenticationStub, seconds: float, idle_work: Callable[[], None]
-    ) -> None:
-        self._idle_work = idle_work
+    def __init__(self, stub: AuthenticationStub, seconds: float) -> None:
         self._outbox: queue.SimpleQueue[pb.DecideRequest | None] = queue.SimpleQueue()
         self._in_use = threading.Lock()
         self._in_use.acquire()
@@ -43,7 +40,6 @@ class Stream:
                 if request is None:
                     return
                 yield request
-                self._idle_work()  # Only now, or it would hold up the sending.
 
     def claim(self, seconds: float) -> bool:
         """False if it has ended, or has less than this much time left."""
@@ -74,8 +70,7 @@ class Stream:
 
 
 class Streams:
-    def __init__(self, idle_work: Callable[[], None]) -> None:
-        self._idle_work = idle_work
+    def __init__(self) -> None:
         self._idle: WeakKeyDictionary[AuthenticationStub, deque[Stream]] = WeakKeyDictionary()
 
     @contextmanager
@@ -85,7 +80,7 @@ class Streams:
         with suppress(IndexError):
             while stream is None:
                 stream = candidate if (candidate := idle.pop()).claim(seconds) else None
-        stream = stream or Stream(stub, seconds, self._idle_work)
+        stream = stream or Stream(stub, seconds)
         try:
             yield stream
         except BaseException:

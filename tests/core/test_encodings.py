@@ -1,6 +1,8 @@
 """Templates, codewords, NTRU's arithmetic, wire checks and randomness."""
 
 import os
+import queue
+import threading
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from veilmatch_core import admission, codewords, ntru, randomness, wire
 from veilmatch_core.errors import InvalidArgument, InvalidEmbedding, MalformedCiphertext
 from veilmatch_core.parameters import parameters_for
 from veilmatch_core.schemes import scheme_for
-from veilmatch_core.stock import Stock
+from veilmatch_core.stock import Stock, refill_soon
 from veilmatch_core.templates import TemplateKind, clear_templates, similarity_at_cosine
 
 PARAMETERS = parameters_for(128)
@@ -156,10 +158,19 @@ def test_neither_randomness_nor_a_stocked_item_repeats_after_a_fork():
         os.pipe(),
     )
     taken = [stock.take() for _ in range(3)]
-    stock.replace_one()
-    stock.replace_one()
+    stock.fill()
     if (child := os.fork()) == 0:
         os._exit(os.write(writer, stock.take()) != 16)
     os.waitpid(child, 0)
     taken += [os.read(reader, 16), *(stock.take() for _ in range(3))]
     assert len(set(taken)) == 7
+
+
+def test_a_stock_in_use_is_refilled_on_another_thread():
+    makers = queue.SimpleQueue()
+    stock = Stock(lambda: makers.put(threading.current_thread().name), size=2)
+    for _ in range(2):
+        stock.take()
+    refill_soon()
+    names = [makers.get(timeout=60) for _ in range(4)]
+    assert names == [threading.current_thread().name] * 2 + ["stock"] * 2

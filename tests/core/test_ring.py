@@ -9,8 +9,10 @@ import pytest
 import seal
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 from veilmatch_authserver.keys.secret_key import SecretKey
+from veilmatch_authserver.phases import encrypt
 from veilmatch_core import sealio, wire
 from veilmatch_core.encryption import Encryptor
 from veilmatch_core.keys import EvaluationKeys
@@ -18,6 +20,7 @@ from veilmatch_core.parameters import SLOT_MODULUS, parameters_for
 from veilmatch_core.ring import Evaluator, shifted
 from veilmatch_core.schemes import scheme_for
 from veilmatch_core.templates import unit_vectors
+from veilmatch_dbserver.matching.conceal import NARROWING_NOISE
 
 seeds = st.integers(0, 2**32 - 1)
 few = settings(max_examples=5)
@@ -169,22 +172,65 @@ def test_monomials_shift_coefficients(both, seed, power):
 def test_integers_and_slots_come_back(both, seed):
     rng, half = np.random.default_rng(seed), both.parameters.modulus // 2
     integers = np.r_[rng.integers(-half, half, 100), -half, half, 0, 1, -1]
-    assert np.array_equal(both.ring.to_integers(both.ring.residues(integers)), integers)
+    poly = both.ring.to_coefficients(both.ring.from_integers(np.resize(integers, both.n)))
+    assert np.array_equal(both.ring.to_integers(poly), np.resize(integers, both.n))
     slots = rng.integers(0, SLOT_MODULUS, (2, both.n))
     assert np.array_equal(both.ring.to_slots(both.ring.from_slots(slots)), slots)
 
 
-def test_our_encryption_of_zero_has_seals_noise(both):
-    def noise(coefficients):
-        ring = both.ring
-        c1 = ring.to_words(ring.from_coefficients(coefficients[1]))
-        return ring.to_integers(ring.to_coefficients(both.key.times_secret(c1)) + coefficients[0])
+def mixed(ring, ciphertext):
+    return np.array([ring.to_coefficients(ciphertext[0]), ciphertext[1]])
 
-    ours, again, theirs = (
-        both.ours.encrypt_zero(),
-        both.ours.encrypt_zero(),
-        Encryptor(both.key.public).zeros.take(),
+
+@few
+@given(seed=seeds)
+def test_narrowing(both, seed):
+    ciphertext, ring = both.random(seed), both.ring
+    (theirs := both.load(ciphertext)).scale(2.0**40)
+    theirs = sealio.residues(both.theirs.rescale_to_next(theirs).to_string(), 2, 1, both.n)
+    ours = ring.narrowed(mixed(ring, ciphertext))
+    assert np.array_equal(ring.to_words(ours), ring.to_words(mixed(ring, theirs)))
+
+
+def phases_of(both, c0, c1):
+    """Takes a mixed ciphertext."""
+    product = both.key.times_secret(both.ring.to_words(c1))
+    return both.ring.to_integers(both.ring.to_coefficients(product) + c0)
+
+
+def test_narrowing_moves_a_phase_far_less_than_is_allowed_for(both):
+    zero = both.ours.rerandomised(both.ring.zero())
+    assert 2**35 < phases_of(both, *both.ring.narrowed(zero)).std() < NARROWING_NOISE / 21
+
+
+def test_the_key_holders_ciphertexts_have_seals_noise_and_a_fresh_uniform_half(both):
+    ring, n = both.ring, both.n
+    values = np.random.default_rng(0).integers(-(2**62), 2**62, n)
+    ours, again = (
+        np.array(wire.seeded_from_bytes(encrypt(both.key, values), both.parameters))
+        for _ in range(2)
     )
+    secret = sealio.load_key_polynomial(both.context, both.key.rlwe)
+    zero = seal.CKKSEncoder(both.context).encode(0.0, 1.0)
+    theirs = seal.Encryptor(both.context, secret).encrypt_symmetric(zero).to_string()
+    noise, other = (phases_of(both, *mixed(ring, part)) - values for part in (ours, again))
+    seals = phases_of(both, *mixed(ring, sealio.residues(theirs, 2, 2, n)))
+    assert noise.std() == pytest.approx(seals.std(), rel=0.1)
+    assert abs(noise.mean()) < 0.4
+    assert abs(np.corrcoef(noise, other)[0, 1]) < 0.1
+    assert (ours != again).mean() > 0.99
+    assert (ours[1, 0] != ours[1, 1]).mean() > 0.99
+    for row, prime in zip(ours[1], both.parameters.primes, strict=True):
+        assert stats.kstest(row / prime, "uniform").pvalue > 1e-8
+
+
+def test_our_encryption_of_zero_has_seals_noise(both):
+    def noise(ciphertext):
+        return phases_of(both, *ciphertext)
+
+    ours, again = both.ours.encrypt_zero(), both.ours.encrypt_zero()
+    c0, c1 = Encryptor(both.key.public).zeros.take()
+    theirs = (c0, both.ring.from_coefficients(c1))
     assert noise(ours).std() == pytest.approx(noise(theirs).std(), rel=0.1)
     assert abs(noise(ours).mean()) < 3
     assert (both.ring.to_words(ours) != both.ring.to_words(again)).mean() > 0.99

@@ -8,9 +8,12 @@ import pytest
 
 from support import people
 from veilmatch_authserver.admission import failed_checks
-from veilmatch_core import codewords, ntru
+from veilmatch_core import codewords, ntru, wire
+from veilmatch_core.admission import projection_count
 from veilmatch_core.errors import MalformedCiphertext
 from veilmatch_core.schemes.ckks import SCALE
+from veilmatch_dbserver.matching.conceal import conceal
+from veilmatch_dbserver.matching.scores import interleave
 
 ADA = people(1)[0]
 
@@ -206,3 +209,29 @@ def test_honest_probes_are_admitted(parties, parties_256, name):
             gallery = running.gallery(name, dim)
             for embedding in people(8, dim):
                 assert failures(running, gallery, running.encrypt(gallery, embedding)) == set()
+
+
+@pytest.mark.parametrize("name", ["ckks", "bfv"])
+@pytest.mark.parametrize("dim", [100, 512, 1024])
+def test_interleaving_keeps_each_phase_as_it_is(parties, name, dim):
+    scheme, evaluator = parties.gallery(name, dim).scheme, parties.evaluator
+    count, ring = projection_count(scheme) // scheme.lanes, evaluator.ring
+    phases = np.random.default_rng(0).integers(-(2**62), 2**62, (1 + count, ring.degree))
+    bodies = map(parties.encryptor.encrypt_phases, phases)
+    first, *others = (
+        ring.from_coefficients(wire.ciphertext_from_bytes(body, ring.parameters)) for body in bodies
+    )
+    seen = parties.decrypt(conceal(evaluator, *interleave(evaluator, scheme.layout, first, others)))
+    expected = np.r_[phases[0, 0], phases[:0:-1, :: scheme.layout.width].T.ravel()]
+    assert np.abs(seen - expected).max() < 400
+
+
+@pytest.mark.parametrize("hide_scores", [True, False])
+@pytest.mark.parametrize("size", [0, 4200])
+def test_a_search_of_nothing_or_of_several_segments_refuses_a_malformed_probe(
+    parties, hide_scores, size
+):
+    gallery = parties.gallery(hide_scores=hide_scores, identify_threshold=-1)
+    parties.fill(gallery, people(4200)[:size])
+    with pytest.raises(MalformedCiphertext, match="admission"):
+        parties.identify(gallery, parties.encryptor.encrypt_phases(np.zeros(1, np.int64)))

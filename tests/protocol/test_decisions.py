@@ -22,7 +22,7 @@ def decided(parties, z, r, bits):
         ((2 * int(share) + 1) * q // 2 ** (bits + 1) + q // 2) % q - q // 2 for share in z
     ]
     kept = np.packbits(np.arange(ring.degree) < len(z), bitorder="little").tobytes()
-    c0 = ring.to_words(ring.residues(masked[: len(z)])).tobytes()
+    c0 = (masked[: len(z)] % np.array(ring.parameters.primes)[:, None]).astype("<u4").tobytes()
     scores = pb.Concealed(key_id=parties.key.id, kept=kept, c0=c0, c1=bytes(8 * ring.degree))
     requests = (pb.DecideRequest(blinded=blinded.comparisons) for blinded in outcome)
     replies = hidden.compare(parties.keys, pb.MaskedScores(scores=[scores], bits=bits), requests)
@@ -68,8 +68,9 @@ def test_exact_schemes_pass_a_score_equal_to_the_threshold_and_none_below(
     matcher, decider = parties.backend.matcher(gallery), parties.backend.decider(gallery)
     probe = matcher.load(parties.key.id, parties.encrypt(gallery, embeddings[-1]))
     scores = matcher.search(probe, gallery.id, [parties.key.id]).scores
+    evidence = matcher.evidence(probe)
     for threshold in (np.median(clear[:-1]), np.median(clear[:-1]) + 1e-6, -1, 1):
-        found = sorted(hit.place for hit in decider.hits(scores, threshold, None))
+        found = sorted(hit.place for hit in decider.hits(evidence, scores, threshold))
         assert found == np.flatnonzero(clear >= threshold - 1e-9).tolist()
 
 
@@ -166,10 +167,10 @@ def test_a_visible_score_above_the_norm_is_an_error(parties, monkeypatch):
         parties.verify(gallery, 0, PEOPLE[0])
 
 
-def test_the_key_holder_refuses_incomplete_evidence(parties):
+def test_the_key_holder_refuses_evidence_of_the_wrong_size(parties):
     gallery = parties.gallery("bfv")
     matcher = parties.backend.matcher(gallery)
     evidence = matcher.evidence(matcher.load(parties.key.id, parties.encrypt(gallery, PEOPLE[0])))
-    del evidence.projections[-1]
+    evidence.scheme.name = "ckks"  # Which takes fewer projections.
     with pytest.raises(ProtocolError, match="incomplete"):
         parties.backend.authservers.ask(lambda stub: stub.Admit, evidence)

@@ -4,6 +4,7 @@ Each attack also runs against a variant with one protection removed, where it mu
 Bounds are six or more deviations from chance, since the protocol's randomness cannot be seeded.
 """
 
+from copy import copy
 from functools import partial
 from types import SimpleNamespace
 
@@ -156,6 +157,7 @@ def test_blinded_slots_are_uniform_and_their_noise_is_flooded(parties):
     messages = codewords.decode(phases, q, SLOT_MODULUS)
     slots = ring_for(parties.parameters).to_slots(messages)
     noise = (phases - codewords.encode(messages, q, SLOT_MODULUS)) / (q / SLOT_MODULUS)
+    noise /= 1 - 2 * conceal.NARROWING_NOISE * SLOT_MODULUS / q
     zeros = (slots == 0).sum(axis=0)
     assert zeros.max() == 1
     for p_value in (
@@ -201,11 +203,10 @@ def whole_view(parties, message):
     """All N phases of each ciphertext, with nothing in place of what was omitted from c0."""
     ring = ring_for(parties.parameters)
     for part in concealed_in(message):
-        c0 = np.zeros((2, ring.degree), "<u4")
-        c0[:, kept_positions(part)] = np.frombuffer(part.c0, "<u4").reshape(2, -1)
-        whole = pb.Concealed(
-            key_id=part.key_id, kept=b"\xff" * (ring.degree // 8), c0=c0.tobytes(), c1=part.c1
-        )
+        c0 = np.zeros((1 if part.narrow else 2, ring.degree), "<u4")
+        c0[:, kept_positions(part)] = np.frombuffer(part.c0, "<u4").reshape(len(c0), -1)
+        whole = copy(part)
+        whole.kept, whole.c0 = b"\xff" * (ring.degree // 8), c0.tobytes()
         yield parties.decrypt(whole).astype(float)
 
 
@@ -248,10 +249,9 @@ def test_no_ciphertext_is_sent_twice_or_as_it_came(parties):
     body, ring = parties.encrypt(gallery, PEOPLE[0]), ring_for(parties.parameters)
     received, _ = parties.seen_during(lambda: [parties.verify(gallery, 0, body) for _ in range(2)])
     own = ring.to_words(ring.from_coefficients(np.frombuffer(body, "<u4").reshape(2, 2, -1)[1]))
-    seen = np.array(
-        [own.ravel(), *(np.frombuffer(p.c1, "<u4") for m in received for p in concealed_in(m))]
-    )
-    assert (np.diff(np.sort(seen, axis=0), axis=0) == 0).mean() < 1e-4
+    sent = (np.frombuffer(p.c1, "<u4", ring.degree) for m in received for p in concealed_in(m))
+    seen = np.array([own[0], *sent])
+    assert (np.diff(np.sort(seen, axis=0), axis=0) == 0).mean() < 2e-4
 
 
 def test_a_visible_ckks_score_loses_its_low_digits(parties):

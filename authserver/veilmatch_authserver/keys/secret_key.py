@@ -12,7 +12,6 @@ from veilmatch_authserver.keys import ntru_secret
 from veilmatch_core import sealio, wire
 from veilmatch_core.keys import EvaluationKeys, PublicKey
 from veilmatch_core.parameters import Parameters
-from veilmatch_core.stock import Stock
 from veilmatch_proto.v1 import stored_pb2
 from veilmatch_service import signed_keys
 
@@ -71,25 +70,16 @@ class SecretKey:
         return seal.Decryptor(*self._seal)
 
     @cached_property
-    def _head_of_frame(self) -> bytes:
-        """All that comes before c1 in SEAL's form of (0, c1)."""
-        zero = np.zeros((2, 2, self.parameters.degree), dtype=np.uint64)
-        return sealio.ciphertext_frame(self._seal[0], zero)[: -zero[1].nbytes]
+    def _heads_of_frames(self) -> dict[int, bytes]:
+        """For one prime and for two: all that comes before c1 in SEAL's form of (0, c1)."""
+        zeros = (np.zeros((2, primes, self.parameters.degree), np.uint64) for primes in (1, 2))
+        return {len(z[1]): sealio.ciphertext_frame(self._seal[0], z)[: -z[1].nbytes] for z in zeros}
 
     def times_secret(self, c1: wire.Words) -> wire.KeyWords:
         """c1 * s, in NTT form: the decryption of (0, c1)."""
-        frame = self._head_of_frame + c1.astype("<u8").tobytes()
+        frame = self._heads_of_frames[len(c1)] + c1.astype("<u8").data
         ciphertext = self._seal[0].from_cipher_str(frame)
         return sealio.residues(self._decryptor.decrypt(ciphertext).to_bytes(), *c1.shape)
-
-    @cached_property
-    def zeros(self) -> Stock[wire.KeyWords]:
-        """Encryptions of zero in NTT form, under the secret key, which makes the least noise."""
-        context, n = self._seal[0], self.parameters.degree
-        encryptor, zero = seal.Encryptor(*self._seal), seal.CKKSEncoder(context).encode(0.0, 1.0)
-        return Stock(
-            lambda: sealio.residues(encryptor.encrypt_symmetric(zero).to_string(), 2, 2, n), size=16
-        )
 
     @cached_property
     def evaluation_keys(self) -> EvaluationKeys:

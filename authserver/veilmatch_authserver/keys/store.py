@@ -49,11 +49,6 @@ class KeyStore:
             return key
         raise WrongKey(f"the authentication server does not hold key {key_id:.32}")
 
-    def restock(self) -> None:
-        """Makes encryptions of zero ahead, for the keys whose stock is in use."""
-        for key in list(self._keys.values()):
-            key.zeros.fill_soon()
-
     def add(self, key: SecretKey) -> bool:
         """False if the key was there already."""
         with self._lock:

@@ -2,6 +2,7 @@
 
 A polynomial is a float64 array (2 primes, N) of exact integers, not fully reduced, and a
 ciphertext is two of them. Both are in NTT form unless a name says `coefficients` or `words`.
+A *mixed* ciphertext has c0 as coefficients and c1 in NTT form. A *narrow* one has one prime.
 """
 
 from veilmatch_core.ring.evaluator import Evaluator

@@ -4,12 +4,12 @@ import numpy as np
 
 from veilmatch_core import randomness
 from veilmatch_core.keys import EvaluationKeys, PublicKey
+from veilmatch_core.parameters import ERROR_BOUND
 from veilmatch_core.ring import switching
 from veilmatch_core.ring.polynomials import require_shape, ring_for
 from veilmatch_core.stock import Stock
 from veilmatch_core.templates import Floats
 
-_ERROR_BOUND = 21  # SEAL's error distribution: centred binomial, with deviation 3.24.
 _STOCK = 12
 
 
@@ -26,42 +26,38 @@ class Evaluator:
         }
         inverses = [pow(parameters.special_prime, -1, prime) for prime in parameters.primes]
         self._constants = (ring.key_tables, np.array(inverses, dtype=np.float64))
-        self.zeros = Stock(self._mixed_zero, size=_STOCK)
-
-    def _mixed_zero(self) -> Floats:
-        """An encryption of zero as concealment adds it: c0 as coefficients, c1 in NTT form."""
-        zero = self.encrypt_zero()
-        zero[1] = self.ring.from_coefficients(zero[1])
-        return zero
+        self._zeros = Stock(self.encrypt_zero, size=_STOCK)
 
     def encrypt_zero(self) -> Floats:
-        """A fresh encryption of zero, as coefficients."""
+        """A fresh encryption of zero, in mixed form."""
         n = self.ring.degree
-        ternary = randomness.within(1, n).astype(np.float64)
-        errors = randomness.binomial(_ERROR_BOUND, 2, n).astype(np.float64)
+        ternary = randomness.within(1, n).astype(np.int8)
+        errors = randomness.binomial(ERROR_BOUND, 2, n)
         out = np.empty((2, 2, n))
         switching.encrypt_zero(out, self._encryption, ternary, errors, *self._constants)
         return out
 
+    def rerandomised(self, ciphertext: Floats) -> Floats:
+        """It plus a fresh encryption of zero, in mixed form."""
+        self.ring.add_to_mixed(mixed := self._zeros.take(), ciphertext)
+        return mixed
+
     def relinearise(self, product: Floats) -> Floats:
+        """It uses the product up."""
         require_shape(product, 3, 2, self.ring.degree)
-        out = product[:2].copy()
-        switching.switch_key(out, product[2], self._relinearisation, *self._constants)
+        switching.switch_key(
+            out := product[:2], product[2], self._relinearisation, *self._constants
+        )
         return out
 
     def automorphism(self, ciphertext: Floats, element: int, out: Floats | None = None) -> Floats:
         """X -> X^element. `out` may be the ciphertext itself."""
         if element == 5:  # SEAL makes keys for powers of 3 only. -3 is 5 modulo 8, which serves.
             return self.reverse(self.automorphism(ciphertext, 3, out), out)
-        order, key = self._galois[element]
         out = np.empty(ciphertext.shape) if out is None else out
         for array in (ciphertext, out):
             require_shape(array, 2, 2, self.ring.degree)
-        moved = np.empty(ciphertext.shape)
-        switching.permute(moved[0], ciphertext[0], order)
-        switching.permute(moved[1], ciphertext[1], order)
-        out[0], out[1] = moved[0], 0
-        switching.switch_key(out, moved[1], key, *self._constants)
+        switching.automorphism(out, ciphertext, *self._galois[element], *self._constants)
         return out
 
     def reverse(self, ciphertext: Floats, out: Floats | None = None) -> Floats:

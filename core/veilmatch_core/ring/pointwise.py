@@ -31,14 +31,14 @@ def multiply(out: Array, polys: Array, factor: Array, tables: Array) -> None:
             store(out, row * n + j, product)
 
 
-@kernel(writes("float64", 3), reads("float64", 2), TABLES)
-def multiply_by_constant(polys: Array, residues: Array, tables: Array) -> None:
-    """polys *= a number, given by its residues (2, 1)."""
+@kernel(writes("float64", 3), reads("float64", 3), types.UniTuple(types.int64, 2), TABLES)
+def multiply_by_constant(out: Array, polys: Array, residues: Array, tables: Array) -> None:
+    """out = polys times a number, given by its two residues."""
     n = polys.shape[2]
     for row in range(2 * len(polys)):
-        p, factor = modulus(tables[row % 2, 2, 0]), splat(residues[row % 2, 0])
+        p, factor = modulus(tables[row % 2, 2, 0]), splat(float(residues[row % 2]))
         for at in range(row * n, row * n + n, WIDTH):
-            store(polys, at, mulmod(load(polys, at), factor, p))
+            store(out, at, mulmod(load(polys, at), factor, p))
 
 
 @kernel(writes("float64", 3), reads("float64", 3), reads("float64", 3), TABLES)
@@ -66,11 +66,23 @@ def sum_and_difference(a: Array, b: Array, factor: Array, tables: Array) -> None
             store(b, row * n + j, centre(u - v, p))
 
 
+@kernel(writes("float64", 2), reads("int64", 1), reads("int64", 1), TABLES)
+def add_integers(rows: Array, positions: Array, integers: Array, tables: Array) -> None:
+    """rows[:, positions] += the residues of any integers. Needs primes within 2^20 of 2^32."""
+    last = np.uint64(rows.shape[1] - 1)
+    for row in range(2):
+        p = tables[row, 2, 0]
+        reciprocal, wrap = 1 / p, 2**32 - np.int64(p)
+        for j in range(len(integers)):
+            folded = float((integers[j] >> 32) * wrap + (integers[j] & 0xFFFFFFFF))
+            rows[row, np.uint64(positions[j]) & last] += folded - np.rint(folded * reciprocal) * p
+
+
 @kernel(writes("uint32", 2), reads("float64", 2), TABLES)
 def to_words(out: Array, rows: Array, tables: Array) -> None:
     """Residues from 0 to p - 1, with the primes taken in turn. Needs |rows| < 2^50."""
     for row in range(len(rows)):
-        p = tables[row % 2, 2, 0]
+        p = tables[row % len(tables), 2, 0]
         reciprocal = 1 / p
         for j in range(rows.shape[1]):
             residue = rows[row, j] - np.floor((rows[row, j] + 0.5) * reciprocal) * p

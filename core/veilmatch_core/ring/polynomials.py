@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from veilmatch_core import codewords
 from veilmatch_core.parameters import SLOT_MODULUS, Parameters
-from veilmatch_core.ring import pointwise, scan, slots, transform
+from veilmatch_core.ring import pointwise, scan, slots, switching, transform
 from veilmatch_core.ring.simd import WIDTH
 from veilmatch_core.templates import Floats, Integers
 
@@ -35,19 +36,25 @@ class Ring:
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
         self.degree = n = parameters.degree
+        self.positions = np.arange(n)
         moduli = (*parameters.key_primes, SLOT_MODULUS)
         powers = [transform.root_powers(prime, n) for prime in moduli]
         tables = np.stack(list(map(transform.table_for, moduli, powers)))
         self.key_tables, self._tables, self._slot_table = tables[:3], tables[:2], tables[3:]
         self._all_tables = tables
+        self._second_inverse = np.array([pow(moduli[1], -1, moduli[0])], dtype=np.float64)
         self._powers = np.array(powers[:2], dtype=np.float64)
         self._reversed = transform.bit_reversed(n)
         self._exponents = 2 * self._reversed + 1  # Position j holds the value at this root power.
+        self.monomial = lru_cache(maxsize=64)(self._monomial)
 
     def _rows(self, array: NDArray[Any]) -> Floats:
         """A float64 copy, as rows."""
         require_shape(array, *array.shape[:-1], self.degree)
         return np.array(array, dtype=np.float64, order="C").reshape(-1, self.degree)
+
+    def _tables_of(self, polys: NDArray[Any]) -> Floats:
+        return self._tables[: polys.shape[-2]]
 
     def zero(self) -> Floats:
         return np.zeros((2, 2, self.degree))
@@ -59,7 +66,7 @@ class Ring:
 
     def to_coefficients(self, polys: NDArray[Any]) -> Floats:
         rows = self._rows(polys)
-        transform.inverse_rows(rows, self._tables)
+        transform.inverse_rows(rows, self._tables_of(polys))
         return rows.reshape(polys.shape)
 
     def from_small(self, coefficients: NDArray[Any]) -> Floats:
@@ -67,26 +74,48 @@ class Ring:
         shape = (*coefficients.shape[:-1], 2, self.degree)
         return self.from_coefficients(np.broadcast_to(coefficients[..., None, :], shape))
 
-    def residues(self, integers: Integers) -> Floats:
-        """(count,) to (2 primes, count)."""
-        return np.array([integers - integers // p * p for p in self.parameters.primes], np.float64)
+    def add_integers(self, coefficients: Floats, positions: Integers, integers: Integers) -> None:
+        """Adds one to a polynomial at each position, in place."""
+        require_shape(coefficients, 2, self.degree)
+        require_shape(integers, len(positions))
+        pointwise.add_integers(coefficients, positions, integers, self._tables)
+
+    def from_integers(self, coefficients: Integers) -> Floats:
+        """A polynomial with N coefficients of any size."""
+        self.add_integers(poly := np.zeros((2, self.degree)), self.positions, coefficients)
+        transform.forward_rows(poly, self._tables)
+        return poly
+
+    def add_to_mixed(self, mixed: Floats, ciphertext: Floats) -> None:
+        for array in (mixed, ciphertext):
+            require_shape(array, 2, 2, self.degree)
+        transform.add_to_mixed(mixed, ciphertext, self._tables)
 
     def to_words(self, polys: Floats) -> NDArray[np.uint32]:
-        """Fully reduced residues (..., 2 primes, count), as they are sent and stored."""
+        """Fully reduced residues (..., primes, count), as they are sent and stored."""
         rows = np.ascontiguousarray(polys).reshape(math.prod(polys.shape[:-1]), polys.shape[-1])
         words = np.empty(polys.shape, dtype=np.uint32)
-        pointwise.to_words(words.reshape(rows.shape), rows, self._tables)
+        pointwise.to_words(words.reshape(rows.shape), rows, self._tables_of(polys))
         return words
 
     def to_integers(self, residues: Floats) -> Integers:
-        """(2 primes, count) to (count,), between -q/2 and q/2."""
-        require_shape(residues, 2, residues.shape[1])
+        """(primes, count) to (count,), between -q/2 and q/2. Narrow ones are scaled up again."""
         first, second = self.parameters.primes
+        if len(residues) == 1:
+            return codewords.centred(residues[0].astype(np.int64), first) * second
+        require_shape(residues, 2, residues.shape[1])
         integers = np.empty(residues.shape[1], dtype=np.int64)
         pointwise.to_integers(
             integers, self.to_words(residues), first, second, pow(first, -1, second)
         )
         return integers
+
+    def narrowed(self, mixed: Floats) -> Floats:
+        """A mixed ciphertext divided by the second prime, which halves its size."""
+        require_shape(mixed, 2, 2, self.degree)
+        out = np.empty((2, 1, self.degree))
+        switching.narrow(out, mixed, self._tables, self._second_inverse)
+        return out
 
     def from_slots(self, values: NDArray[Any]) -> Floats:
         """Rows of N values modulo the slot modulus, to centred coefficients."""
@@ -100,7 +129,7 @@ class Ring:
         values = rows.astype(np.int64).reshape(coefficients.shape)
         return values - values // SLOT_MODULUS * SLOT_MODULUS
 
-    def monomial(self, power: int) -> Floats:
+    def _monomial(self, power: int) -> Floats:
         return self._powers.take(self._exponents * power & (2 * self.degree - 1), axis=1)
 
     def galois_order(self, element: int) -> NDArray[np.uint32]:
@@ -125,9 +154,9 @@ class Ring:
 
     def multiply_constant(self, polys: Floats, constant: int) -> Floats:
         require_shape(polys, len(polys), 2, self.degree)
-        out = polys.copy()
-        residues = np.array([[constant % prime] for prime in self.parameters.primes], np.float64)
-        pointwise.multiply_by_constant(out, residues, self._tables)
+        out, (first, second) = np.empty(polys.shape), self.parameters.primes
+        residues = (constant % first, constant % second)
+        pointwise.multiply_by_constant(out, polys, residues, self._tables)
         return out
 
     def tensor(self, a: Floats, b: Floats) -> Floats:

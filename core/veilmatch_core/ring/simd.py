@@ -92,7 +92,7 @@ def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
 
 @_instruction
 def load(_: Any, array: Any, index: Any) -> Any:
-    """Four values of a float64 or int32 array."""
+    """Four values of a float64 or signed integer array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = builder.load(_address(context, builder, signature, arguments), align=1)

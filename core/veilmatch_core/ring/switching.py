@@ -1,6 +1,6 @@
-"""Kernels that work modulo the special prime too, and divide it out: SEAL's steps exactly.
+"""Kernels that divide out a prime, in SEAL's steps exactly.
 
-`unscale` holds the special prime's inverse modulo each of the two others.
+`unscale` holds that prime's inverse modulo each one that remains.
 """
 
 import numpy as np
@@ -81,25 +81,41 @@ def switch_key(out: Array, poly: Array, key: Array, tables: Array, unscale: Arra
                 store(out, at, centre(load(out, at) + switched, p))
 
 
-@kernel(writes("float64", 2), reads("float64", 2), reads("uint32", 1))
-def permute(out: Array, poly: Array, order: Array) -> None:
-    for i in range(2):
-        for j in range(len(order)):
-            out[i, j] = poly[i, order[j]]
+@kernel(
+    writes("float64", 3),
+    reads("float64", 3),
+    reads("uint32", 1),
+    reads("float64", 4),
+    reads("float64", 3),
+    reads("float64", 1),
+)
+def automorphism(
+    out: Array, ciphertext: Array, order: Array, key: Array, tables: Array, unscale: Array
+) -> None:
+    """Takes position j from order[j], and switches the key back. `out` may be the ciphertext."""
+    n = len(order)
+    moved = np.empty((2, n))
+    for c in range(2):
+        for j in range(n):
+            source = order[j]
+            moved[0, j], moved[1, j] = ciphertext[c, 0, source], ciphertext[c, 1, source]
+        for j in range(0, 2 * n, WIDTH):
+            store(out, 2 * c * n + j, splat(0.0) if c else load(moved, j))
+    switch_key(out, moved, key, tables, unscale)
 
 
 @kernel(
     writes("float64", 3),
     reads("float64", 3),
-    reads("float64", 1),
-    reads("float64", 2),
+    reads("int8", 1),
+    reads("int8", 2),
     reads("float64", 3),
     reads("float64", 1),
 )
 def encrypt_zero(
     out: Array, public_key: Array, ternary: Array, errors: Array, tables: Array, unscale: Array
 ) -> None:
-    """out = round((ternary * public key + errors) / special prime), as coefficients."""
+    """out = round((ternary * public key + errors) / special prime), in mixed form."""
     n = len(ternary)
     work = np.empty((4, n))  # Rows 0 and 1: the special residues. 2: the ternary. 3: spare.
     for i in range(_SPECIAL, -1, -1):
@@ -119,3 +135,22 @@ def encrypt_zero(
                 else:
                     rounded = mulmod(wide - load(work, c * n + j), splat(unscale[i]), p)
                     store(out, (2 * c + i) * n + j, rounded)
+    for i in range(2):
+        forward(out[1], i, tables, i)
+
+
+@kernel(writes("float64", 3), reads("float64", 3), reads("float64", 3), reads("float64", 1))
+def narrow(out: Array, mixed: Array, tables: Array, unscale: Array) -> None:
+    """out = round(mixed / second prime), in mixed form."""
+    n = mixed.shape[2]
+    first, second, factor = modulus(tables[0, 2, 0]), modulus(tables[1, 2, 0]), splat(unscale[0])
+    remainders = np.empty((2, n))
+    for c in range(2):
+        for j in range(0, n, WIDTH):
+            store(remainders, c * n + j, centre(load(mixed, (2 * c + 1) * n + j), second))
+    inverse(remainders, 1, tables, 1)
+    forward(remainders, 1, tables, 0)
+    for c in range(2):
+        for j in range(0, n, WIDTH):
+            multiple = load(mixed, 2 * c * n + j) - load(remainders, c * n + j)
+            store(out, c * n + j, mulmod(multiple, factor, first))

@@ -169,3 +169,15 @@ def forward_rows(x: Array, tables: Array) -> None:
 def inverse_rows(x: Array, tables: Array) -> None:
     for row in range(len(x)):
         inverse(x, row, tables, row % len(tables))
+
+
+@kernel(writes("float64", 3), reads("float64", 3), reads("float64", 3))
+def add_to_mixed(mixed: Array, ciphertext: Array, tables: Array) -> None:
+    n = mixed.shape[2]
+    c0 = np.empty((2, n))
+    for at in range(0, 2 * n, WIDTH):
+        store(c0, at, load(ciphertext, at))
+    inverse_rows(c0, tables)
+    for at in range(0, 2 * n, WIDTH):
+        store(mixed, at, load(mixed, at) + load(c0, at))
+        store(mixed, 2 * n + at, load(mixed, 2 * n + at) + load(ciphertext, 2 * n + at))

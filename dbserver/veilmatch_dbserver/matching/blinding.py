@@ -9,10 +9,10 @@ from veilmatch_core import codewords, randomness, shares
 from veilmatch_core.parameters import SLOT_MODULUS
 from veilmatch_core.ring import Evaluator, shifted
 from veilmatch_core.templates import Floats, Integers
-from veilmatch_dbserver.matching.conceal import conceal, received
+from veilmatch_dbserver.matching.conceal import NARROWING_NOISE, conceal, received
 from veilmatch_proto.v1 import authentication_pb2 as pb
 
-_HEADROOM = 2**30  # Left for the noise under the flood: seventy deviations or more.
+_HEADROOM = 2**30 + NARROWING_NOISE  # The first is 70 deviations of the noise under the flood.
 
 
 class Blinded(NamedTuple):
@@ -37,9 +37,8 @@ def _look_up(
     for monomial, share, flip in zip(monomials, ours, flips, strict=True):
         table = ring.from_small(shifted(signs, int(n * flip - share * (2 * n >> bits))))
         flood = randomness.within(ring.parameters.modulus // 4 - _HEADROOM, 1)
-        comparisons.append(
-            conceal(evaluator, ring.multiply_plain(monomial, table), np.arange(1), flood)
-        )
+        sign = ring.multiply_plain(monomial, table)
+        comparisons.append(conceal(evaluator, sign, np.arange(1), flood, narrow=True))
     return comparisons, flips
 
 
@@ -66,7 +65,6 @@ def _compare_prefixes(
         total = ring.pick_and_multiply(prefixes, multipliers, picks)
         offset = ring.from_slots(offsets[picks, slots]).astype(np.int64)
         flood = randomness.within(q // SLOT_MODULUS // 2 - _HEADROOM, n)
-        comparisons.append(
-            conceal(evaluator, total, slots, codewords.encode(offset, q, SLOT_MODULUS) + flood)
-        )
+        phases = codewords.encode(offset, q, SLOT_MODULUS) + flood
+        comparisons.append(conceal(evaluator, total, slots, phases, narrow=True))
     return comparisons, flips[: len(ours)] ^ ours >> count ^ 1

@@ -9,25 +9,34 @@ from veilmatch_core.templates import Floats, Integers
 from veilmatch_proto.v1 import authentication_pb2 as pb
 from veilmatch_service.statuses import from_other_server
 
+NARROWING_NOISE = 2**41  # 24 deviations or more.
+
 
 def conceal(
-    evaluator: Evaluator, ciphertext: Floats, positions: Integers, offsets: Integers | None = None
+    evaluator: Evaluator,
+    ciphertext: Floats,
+    positions: Integers,
+    offsets: Integers | None = None,
+    *,
+    narrow: bool = False,
 ) -> pb.Concealed:
     """Re-randomises it, and omits c0 outside these ascending positions: as good as a mask.
 
-    The offsets are added to the phases that remain.
+    The offsets are added to the phases that remain. Narrowing comes last, so it hides no less. It
+    halves the bytes, and moves each phase by less than NARROWING_NOISE.
     """
-    ring, zero = evaluator.ring, evaluator.zeros.take()
-    c0 = (ring.to_coefficients(ciphertext[0]) + zero[0]).take(positions, axis=1)
-    if offsets is not None:
-        c0 += ring.residues(offsets)
+    ring, mixed = evaluator.ring, evaluator.rerandomised(ciphertext)
     kept = np.zeros(ring.degree, dtype=np.bool_)
     kept[positions] = True
+    if offsets is not None:
+        ring.add_integers(mixed[0], positions, offsets)
+    c0, c1 = ring.to_words(ring.narrowed(mixed) if narrow else mixed)
     return pb.Concealed(
         key_id=evaluator.public_key.id,
         kept=np.packbits(kept, bitorder="little").tobytes(),
-        c0=ring.to_words(c0).tobytes(),
-        c1=ring.to_words(ciphertext[1] + zero[1]).tobytes(),
+        c0=c0.take(positions, axis=1).tobytes(),
+        c1=c1.tobytes(),
+        narrow=narrow,
     )
 
 
@@ -40,5 +49,5 @@ def received(ring: Ring, reply: pb.Ciphertexts, count: int) -> Floats:
     if len(reply.bodies) != count:
         raise ProtocolError(f"expected {count} ciphertexts, and got {len(reply.bodies)}")
     with from_other_server():
-        words = [wire.ciphertext_from_bytes(body, ring.parameters) for body in reply.bodies]
+        words = [wire.seeded_from_bytes(body, ring.parameters) for body in reply.bodies]
     return np.array(words, dtype=np.float64)

@@ -19,17 +19,20 @@ from veilmatch_dbserver.authservers import DEADLINE_SECONDS, AuthServers, Line
 from veilmatch_dbserver.keyring import Keyring
 from veilmatch_dbserver.matching.blinding import Blinded
 from veilmatch_dbserver.matching.conceal import conceal, uniform_mask
+from veilmatch_dbserver.matching.decider import Decider
 from veilmatch_dbserver.matching.scores import Hit, Scores, hits_at
 from veilmatch_proto.v1 import authentication_pb2 as pb
 
 MAX_HITS = 100_000
-_CONTINUOUS_TOLERANCE = 5e-4
+_CONTINUOUS_TOLERANCE = 8e-4  # With CKKS's own error, under the 1e-3 that is promised.
 _MARGIN = 0.01  # For noise, beyond the largest difference of similarities that there can be.
 _LEAST_ORDERED = 32  # Fewer hits are padded to this many, so that their number does not show.
 _ORDERED_AT_ONCE = 128
 
 
-class HiddenDecider:
+class HiddenDecider(Decider):
+    """Its hits come in no order of merit."""
+
     def __init__(
         self,
         scheme: Scheme,
@@ -38,26 +41,18 @@ class HiddenDecider:
         blind: Callable[[str, pb.Ciphertexts, Integers, int], Blinded],
         pool: Executor,
     ) -> None:
-        self._scheme, self._ring = scheme, ring_for(scheme.parameters)
-        self._keyring, self._authservers, self._blind, self._pool = (
-            keyring,
-            authservers,
-            blind,
-            pool,
-        )
+        super().__init__(scheme, keyring, authservers)
+        self._ring, self._blind, self._pool = ring_for(scheme.parameters), blind, pool
 
-    def hits(
-        self, scores: list[Scores], threshold: float, admission: pb.Admission | None
-    ) -> list[Hit]:
-        """The scores that reach the threshold, in no order of merit."""
-        cut = self._scheme.cut(threshold)
+    def hits(self, evidence: pb.Admission, scores: list[Scores], threshold: float) -> list[Hit]:
+        cut, batches = self.scheme.cut(threshold), list(self._batches(scores))
 
         def decide(batch: list[Scores]) -> NDArray[np.bool_]:
-            return self._decide(batch, cut, 1 + abs(cut), pb.MaskedScores(admission=admission))
+            request = pb.DecideRequest(admission=evidence if batch is batches[0] else None)
+            return self._decide(batch, cut, 1 + abs(cut), request)
 
-        batches = list(self._batches(scores))
         passed = list((map if len(batches) == 1 else self._pool.map)(decide, batches))
-        return hits_at(scores, np.flatnonzero(np.concatenate(passed)))
+        return hits_at(scores, np.flatnonzero(np.concatenate(passed)).tolist())
 
     def _batches(self, scores: list[Scores]) -> Iterator[list[Scores]]:
         """As many at a time as there are slots."""
@@ -92,13 +87,12 @@ class HiddenDecider:
 
     def _ordered(self, hits: list[Hit], threshold: float) -> list[Hit]:
         """Best first, by deciding on every difference. Of equal scores, the earlier one wins."""
-        count, step = max(_LEAST_ORDERED, 1 << (len(hits) - 1).bit_length()), self._scheme.step
+        count, step = max(_LEAST_ORDERED, 1 << (len(hits) - 1).bit_length()), self.scheme.step
         singles = [self._alone(hits[i % len(hits)]) for i in range(count)]
-        span = 1 - self._scheme.cut(threshold) + step
+        span = 1 - self.scheme.cut(threshold) + step
         beats = np.zeros((count, count), dtype=np.bool_)
-        beats[np.triu_indices(count, 1)] = self._decide(
-            singles, -step / 2, span, pb.MaskedScores(pairs=True)
-        )
+        request = pb.DecideRequest(scores=pb.MaskedScores(pairs=True))
+        beats[np.triu_indices(count, 1)] = self._decide(singles, -step / 2, span, request)
         beats |= np.tril(~beats.T, -1)
         wins = beats[: len(hits), : len(hits)].sum(axis=1)
         return [hits[i] for i in np.argsort(-wins, kind="stable")]
@@ -110,20 +104,17 @@ class HiddenDecider:
         return Scores(hit.scores.key_id, moved, np.arange(1), np.arange(1))
 
     def _decide(
-        self, scores: list[Scores], cut: float, span: float, masked: pb.MaskedScores
+        self, scores: list[Scores], cut: float, span: float, request: pb.DecideRequest
     ) -> NDArray[np.bool_]:
-        """Whether each score, or difference, reaches the cut.
-
-        None is further from it than `span`.
-        """
-        scheme, q = self._scheme, float(self._scheme.parameters.modulus)
+        """Whether each score, or difference, reaches the cut. None is over `span` from it."""
+        scheme, q = self.scheme, float(self.scheme.parameters.modulus)
         gain = int(q / 2 / scheme.unit / (span + _MARGIN))  # Spreads the scores over the modulus.
         masks = [uniform_mask(self._ring, len(part)) for part in scores]
+        masked = request.scores
         for part, mask in zip(scores, masks, strict=True):
             spread = self._ring.multiply_constant(part.ciphertext, gain)
-            masked.scores.append(
-                conceal(self._keyring.evaluator(part.key_id), spread, part.positions, mask)
-            )
+            evaluator = self.keyring.evaluator(part.key_id)
+            masked.scores.append(conceal(evaluator, spread, part.positions, mask, narrow=True))
         fractions: Floats = np.concatenate(masks) / q
         if masked.pairs:
             fractions = shares.pair_differences(fractions)
@@ -134,7 +125,7 @@ class HiddenDecider:
         batches = shares.batches(ours, scheme.parameters)
 
         def dialogue(line: Line) -> NDArray[np.bool_]:
-            line.send(pb.DecideRequest(scores=masked))
+            line.send(request)
             passed = []
             for batch in batches:
                 blinded = self._blind(scores[0].key_id, line.receive().shares, batch, bits)
@@ -145,12 +136,12 @@ class HiddenDecider:
                 passed.append(np.frombuffer(answers, dtype=np.bool_) ^ blinded.flips)
             return np.concatenate(passed)
 
-        return self._authservers.converse(dialogue, DEADLINE_SECONDS + len(batches) / 2)
+        return self.authservers.converse(dialogue, DEADLINE_SECONDS + len(batches) / 2)
 
     def _bits(self, per_similarity: float, count: int) -> int:
         """Enough that half a cell cannot carry an exact score over the cut. Look-ups take all."""
-        most = shares.most_bits(self._scheme.parameters)
+        most = shares.most_bits(self.scheme.parameters)
         if count <= shares.MOST_LOOK_UPS:
             return most
-        tolerance = 0.4 * self._scheme.step or _CONTINUOUS_TOLERANCE
+        tolerance = 0.4 * self.scheme.step or _CONTINUOUS_TOLERANCE
         return min(most, max(2, math.ceil(math.log2(0.5 / (per_similarity * tolerance)))))

@@ -90,7 +90,7 @@ class NtruMatcher(Matcher[Ntru, NtruSample]):
         flood = randomness.within(
             int(scheme.unit / scheme.bits / 2), 3
         )  # The noise depends on the pad.
-        planes = conceal(evaluator, merged.ciphertext, merged.positions, flood)
+        planes = conceal(evaluator, merged.ciphertext, merged.positions, flood, narrow=True)
         return pb.Admission(scheme=scheme_id(scheme), planes=planes)
 
     def _scores(self, probe: NtruSample, templates: Integers, places: Integers) -> Scores:

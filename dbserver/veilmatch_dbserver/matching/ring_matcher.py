@@ -15,7 +15,13 @@ from veilmatch_dbserver.index.interface import Index
 from veilmatch_dbserver.keyring import Keyring
 from veilmatch_dbserver.matching.conceal import conceal, received, uniform_mask
 from veilmatch_dbserver.matching.matcher import Matcher
-from veilmatch_dbserver.matching.scores import Scan, Scores, finish_product, merge_singles
+from veilmatch_dbserver.matching.scores import (
+    Scan,
+    Scores,
+    finish_product,
+    interleave,
+    merge_singles,
+)
 from veilmatch_dbserver.storage.pages import Page, lane_flags
 from veilmatch_proto.v1 import authentication_pb2 as pb
 
@@ -54,14 +60,12 @@ class RingMatcher(Matcher[RingScheme, RingSample]):
         evaluator, ciphertext, n = sample.evaluator, sample.ciphertext, self._ring.degree
         count = admission.projection_count(self.scheme) // self.scheme.lanes
         decoys = self._ring.from_small(randomness.binomial(admission.DECOY_BOUND, count, n))
-        lanes = np.arange(0, n, self._layout.width)
+        projections = [self._ring.multiply_plain(ciphertext, decoy) for decoy in decoys]
+        norm = self._times_reversed(ciphertext, sample)
         return pb.Admission(
             scheme=scheme_id(self.scheme),
-            support=conceal(evaluator, ciphertext, np.arange(self.scheme.dim, n)),
-            norm=conceal(evaluator, self._times_reversed(ciphertext, sample), lanes[:1]),
-            projections=[
-                conceal(evaluator, self._ring.multiply_plain(ciphertext, d), lanes) for d in decoys
-            ],
+            support=conceal(evaluator, ciphertext, self._ring.positions[self.scheme.dim :]),
+            products=conceal(evaluator, *interleave(evaluator, self._layout, norm, projections)),
         )
 
     def compare(self, probe: RingSample, lanes: Sequence[tuple[Page, int]]) -> list[Scores]:
@@ -77,8 +81,9 @@ class RingMatcher(Matcher[RingScheme, RingSample]):
         return scores
 
     def _in_lane_0(self, page: Page, lane: int) -> Floats:
-        return self._ring.from_coefficients(
-            shifted(self._words(page.body), -lane * self._layout.width)
+        ciphertext = self._ring.from_coefficients(self._words(page.body))
+        return self._ring.multiply_plain(
+            ciphertext, self._ring.monomial(-lane * self._layout.width)
         )
 
     def search(self, probe: RingSample, gallery_id: int, key_ids: Sequence[str]) -> Scan:
@@ -124,5 +129,5 @@ class RingMatcher(Matcher[RingScheme, RingSample]):
             self._ring.to_coefficients(part) for part in received(self._ring, reply, len(samples))
         ]
         for coefficients, positions, mask in zip(fresh, kept, masks, strict=True):
-            coefficients[0][:, positions] -= self._ring.residues(self.scheme.denoise(mask))
+            self._ring.add_integers(coefficients[0], positions, -self.scheme.denoise(mask))
         return fresh

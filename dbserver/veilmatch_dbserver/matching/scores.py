@@ -1,14 +1,15 @@
 """Encrypted scores, and the butterflies that merge many products into one ciphertext."""
 
+from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from veilmatch_core.layout import Layout
-from veilmatch_core.ring import Evaluator, Ring
+from veilmatch_core.ring import Evaluator
 from veilmatch_core.schemes import RingScheme
 from veilmatch_core.templates import Floats, Integers
 
@@ -38,12 +39,9 @@ class Hit(NamedTuple):
 
 def hits_at(scores: list[Scores], indices: Iterable[int]) -> list[Hit]:
     """Takes indices into all the scores, one ciphertext after another."""
-    starts, flat = np.cumsum([0, *map(len, scores)]), np.fromiter(indices, np.int64)
-    parts = np.searchsorted(starts, flat, side="right") - 1
-    return [
-        Hit(scores[p], at)
-        for p, at in zip(parts.tolist(), (flat - starts[parts]).tolist(), strict=True)
-    ]
+    starts = [0, *accumulate(map(len, scores))]
+    parts = ((bisect(starts, index) - 1, index) for index in indices)
+    return [Hit(scores[part], index - starts[part]) for part, index in parts]
 
 
 class Scan(NamedTuple):
@@ -73,12 +71,9 @@ def finish_product(evaluator: Evaluator, scheme: RingScheme, product: Floats) ->
     return evaluator.relinearise(product)
 
 
-_monomial = lru_cache(maxsize=64)(Ring.monomial)
-
-
 def butterfly(evaluator: Evaluator, layout: Layout, level: int, a: Floats, b: Floats) -> None:
     """a, b = a + X^h b, tau(a - X^h b), in place. Their sum holds the scores of both, doubled."""
-    evaluator.ring.sum_and_difference(a, b, _monomial(evaluator.ring, layout.shift(level)))
+    evaluator.ring.sum_and_difference(a, b, evaluator.ring.monomial(layout.shift(level)))
     evaluator.automorphism(b, layout.galois_element(level), out=b)
 
 
@@ -96,7 +91,7 @@ def merge(evaluator: Evaluator, layout: Layout, products: dict[tuple[int, int], 
             halves = [products.pop((at, level), None) for at in (first, first + (1 << level))]
             a, b = (evaluator.ring.zero() if half is None else half for half in halves)
             butterfly(evaluator, layout, level, a, b)
-            products[first, level + 1] = a + b
+            products[first, level + 1] = np.add(a, b, out=a)
     return evaluator.ring.multiply_constant(products[0, top], 1 << layout.levels - top)
 
 
@@ -107,3 +102,20 @@ def merge_singles(
     merged = merge(evaluator, layout, {(page, 0): product for page, product in enumerate(products)})
     positions = layout.score_positions(len(products))[:, 0]
     return Scores(evaluator.public_key.id, merged, *by_position(positions, places))
+
+
+def interleave(
+    evaluator: Evaluator, layout: Layout, first: Floats, others: list[Floats]
+) -> tuple[Floats, Integers]:
+    """One ciphertext, and where it holds coefficient 0 of `first`, then every lane of the others.
+
+    Halving modulo q undoes each butterfly's doubling. A doubled phase could hide half of q or t.
+    """
+    ring, merged = evaluator.ring, first
+    half = (ring.parameters.modulus + 1) // 2
+    for level, other in enumerate(others):
+        a, b = ring.multiply_constant(merged, half), ring.multiply_constant(other, half)
+        butterfly(evaluator, layout, level, a, b)
+        merged = np.add(a, b, out=a)
+    starts, shifts = range(0, ring.degree, layout.width), range(len(others) - 1, -1, -1)
+    return merged, np.array([0, *(at + layout.shift(level) for at in starts for level in shifts)])

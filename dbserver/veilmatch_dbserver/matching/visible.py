@@ -4,48 +4,41 @@ from collections.abc import Sequence
 
 from veilmatch_core import randomness
 from veilmatch_core.errors import ProtocolError
-from veilmatch_core.schemes import Scheme
-from veilmatch_dbserver.authservers import DEADLINE_SECONDS, AuthServers, Line, scheme_id
-from veilmatch_dbserver.keyring import Keyring
+from veilmatch_dbserver.authservers import DEADLINE_SECONDS, Line, scheme_id
 from veilmatch_dbserver.matching.conceal import conceal
+from veilmatch_dbserver.matching.decider import Decider
 from veilmatch_dbserver.matching.scores import Hit, Scores, hits_at
 from veilmatch_proto.v1 import authentication_pb2 as pb
 
 _AT_ONCE = 8
 
 
-class VisibleDecider:
-    def __init__(self, scheme: Scheme, keyring: Keyring, authservers: AuthServers) -> None:
-        self._scheme, self._keyring, self._authservers = scheme, keyring, authservers
+class VisibleDecider(Decider):
+    """Its hits come best first."""
 
-    def hits(
-        self, scores: list[Scores], threshold: float, admission: pb.Admission | None
-    ) -> list[Hit]:
-        """The scores that reach the threshold, best first."""
-
+    def hits(self, evidence: pb.Admission, scores: list[Scores], threshold: float) -> list[Hit]:
         def dialogue(line: Line) -> Sequence[int]:
             for start in range(0, len(scores), _AT_ONCE):  # So that both servers work at once.
                 visible = pb.VisibleScores(
-                    scheme=scheme_id(self._scheme),
-                    admission=None if start else admission,
+                    scheme=scheme_id(self.scheme),
                     scores=map(self._conceal, scores[start : start + _AT_ONCE]),
                     threshold=threshold,
                     more=start + _AT_ONCE < len(scores),
                 )
-                line.send(pb.DecideRequest(visible=visible))
+                line.send(pb.DecideRequest(visible=visible, admission=None if start else evidence))
             if not (reply := line.receive()).HasField("ranking"):
                 raise ProtocolError("the authentication server sent no ranking")
             return reply.ranking.hits
 
-        ranking = self._authservers.converse(dialogue, DEADLINE_SECONDS + len(scores) / 100)
+        ranking = self.authservers.converse(dialogue, DEADLINE_SECONDS + len(scores) / 100)
         if len(set(ranking)) != len(ranking) or max(ranking, default=0) >= sum(map(len, scores)):
             raise ProtocolError("the authentication server ranked scores that it was not sent")
         return hits_at(scores, ranking)
 
     def _conceal(self, scores: Scores) -> pb.Concealed:
-        blur = randomness.within(int(self._scheme.blur * self._scheme.unit), len(scores))
-        evaluator = self._keyring.evaluator(scores.key_id)
-        return conceal(evaluator, scores.ciphertext, scores.positions, blur)
+        blur = randomness.within(int(self.scheme.blur * self.scheme.unit), len(scores))
+        evaluator = self.keyring.evaluator(scores.key_id)
+        return conceal(evaluator, scores.ciphertext, scores.positions, blur, narrow=True)
 
     def best(self, subjects: dict[Hit, str], threshold: float, top: int) -> list[str]:
         return list(dict.fromkeys(subjects.values()))[:top]

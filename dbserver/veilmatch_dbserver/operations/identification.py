@@ -23,10 +23,12 @@ def identify(
         backend.store.database,
     )
     probe = matcher.load(key_ids[0], ciphertext)
-    backend.authservers.ask(lambda stub: stub.Admit, matcher.evidence(probe))
+    evidence = matcher.evidence(probe)
     scores, damaged = matcher.search(probe, gallery.id, key_ids)
     threshold = gallery.search_threshold(sum(map(len, scores)))
-    hits = decider.hits(scores, threshold, None) if scores else []
+    if not scores:
+        backend.authservers.ask(lambda stub: stub.Admit, evidence)
+    hits = decider.hits(evidence, scores, threshold) if scores else []
     with database.reading() as connection:
         tenants = templates.at_places(connection, gallery.id, [hit.place for hit in hits])
     # A template may have been erased since the scan, and its lane given to somebody else.

@@ -43,10 +43,8 @@ def verify(
     def decide() -> bool:
         evidence = matcher.evidence(probe)
         if lanes:
-            hits = backend.decider(gallery).hits(
-                matcher.compare(probe, lanes), gallery.threshold(), evidence
-            )
-            if hits and known:
+            scores = matcher.compare(probe, lanes)
+            if backend.decider(gallery).hits(evidence, scores, gallery.threshold()) and known:
                 return True
         elif damaged:  # Nothing was compared, so this is not counted as an attempt.
             raise pages.damage(gallery.name, damaged)

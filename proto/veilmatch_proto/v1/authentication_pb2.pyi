@@ -53,13 +53,16 @@ class Concealed(_message.Message):
     KEPT_FIELD_NUMBER: _builtins.int
     C0_FIELD_NUMBER: _builtins.int
     C1_FIELD_NUMBER: _builtins.int
+    NARROW_FIELD_NUMBER: _builtins.int
     key_id: _builtins.str
     kept: _builtins.bytes
     """N bits, least significant first: the coefficients that c0 holds."""
     c0: _builtins.bytes
-    """2 primes x kept coefficients, words of 32 bits."""
+    """Primes x kept coefficients, words of 32 bits."""
     c1: _builtins.bytes
-    """2 primes x N words of 32 bits, in NTT form."""
+    """Primes x N words of 32 bits, in NTT form."""
+    narrow: _builtins.bool
+    """It was divided by the second prime, and has residues of the first only."""
     def __init__(
         self,
         *,
@@ -67,10 +70,11 @@ class Concealed(_message.Message):
         kept: _builtins.bytes = ...,
         c0: _builtins.bytes = ...,
         c1: _builtins.bytes = ...,
+        narrow: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["c0", b"c0", "c1", b"c1", "kept", b"kept", "key_id", b"key_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["c0", b"c0", "c1", b"c1", "kept", b"kept", "key_id", b"key_id", "narrow", b"narrow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -78,7 +82,7 @@ Global___Concealed: _TypeAlias = Concealed  # noqa: Y015
 
 @_typing.final
 class Ciphertexts(_message.Message):
-    """Ring ciphertexts in NTT form, or NTRU ciphertexts."""
+    """NTRU ciphertexts, or ring ciphertexts in NTT form: c0, then the 32 bytes that c1 is drawn from."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -104,8 +108,7 @@ class Admission(_message.Message):
 
     SCHEME_FIELD_NUMBER: _builtins.int
     SUPPORT_FIELD_NUMBER: _builtins.int
-    NORM_FIELD_NUMBER: _builtins.int
-    PROJECTIONS_FIELD_NUMBER: _builtins.int
+    PRODUCTS_FIELD_NUMBER: _builtins.int
     PLANES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def scheme(self) -> Global___SchemeId: ...
@@ -114,9 +117,9 @@ class Admission(_message.Message):
         """CKKS and BFV."""
 
     @_builtins.property
-    def norm(self) -> Global___Concealed: ...
-    @_builtins.property
-    def projections(self) -> _containers.RepeatedCompositeFieldContainer[Global___Concealed]: ...
+    def products(self) -> Global___Concealed:
+        """The squared length, then the projections."""
+
     @_builtins.property
     def planes(self) -> Global___Concealed:
         """NTRU: the weights of the three bit planes."""
@@ -126,13 +129,12 @@ class Admission(_message.Message):
         *,
         scheme: Global___SchemeId | None = ...,
         support: Global___Concealed | None = ...,
-        norm: Global___Concealed | None = ...,
-        projections: _abc.Iterable[Global___Concealed] | None = ...,
+        products: Global___Concealed | None = ...,
         planes: Global___Concealed | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["norm", b"norm", "planes", b"planes", "scheme", b"scheme", "support", b"support"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["planes", b"planes", "products", b"products", "scheme", b"scheme", "support", b"support"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["norm", b"norm", "planes", b"planes", "projections", b"projections", "scheme", b"scheme", "support", b"support"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["planes", b"planes", "products", b"products", "scheme", b"scheme", "support", b"support"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -143,7 +145,6 @@ class VisibleScores(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SCHEME_FIELD_NUMBER: _builtins.int
-    ADMISSION_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
     THRESHOLD_FIELD_NUMBER: _builtins.int
     MORE_FIELD_NUMBER: _builtins.int
@@ -153,23 +154,18 @@ class VisibleScores(_message.Message):
     @_builtins.property
     def scheme(self) -> Global___SchemeId: ...
     @_builtins.property
-    def admission(self) -> Global___Admission:
-        """If present, it must pass."""
-
-    @_builtins.property
     def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___Concealed]: ...
     def __init__(
         self,
         *,
         scheme: Global___SchemeId | None = ...,
-        admission: Global___Admission | None = ...,
         scores: _abc.Iterable[Global___Concealed] | None = ...,
         threshold: _builtins.float = ...,
         more: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "scheme", b"scheme"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["scheme", b"scheme"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "more", b"more", "scheme", b"scheme", "scores", b"scores", "threshold", b"threshold"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["more", b"more", "scheme", b"scheme", "scores", b"scores", "threshold", b"threshold"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -203,7 +199,6 @@ Global___Ranking: _TypeAlias = Ranking  # noqa: Y015
 class MaskedScores(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    ADMISSION_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
     BITS_FIELD_NUMBER: _builtins.int
     PAIRS_FIELD_NUMBER: _builtins.int
@@ -212,22 +207,17 @@ class MaskedScores(_message.Message):
     pairs: _builtins.bool
     """Decide on each difference of two scores instead: i - j for i < j."""
     @_builtins.property
-    def admission(self) -> Global___Admission:
-        """If present, it must pass."""
-
-    @_builtins.property
     def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___Concealed]: ...
     def __init__(
         self,
         *,
-        admission: Global___Admission | None = ...,
         scores: _abc.Iterable[Global___Concealed] | None = ...,
         bits: _builtins.int = ...,
         pairs: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "bits", b"bits", "pairs", b"pairs", "scores", b"scores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "pairs", b"pairs", "scores", b"scores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -260,22 +250,28 @@ class DecideRequest(_message.Message):
     SCORES_FIELD_NUMBER: _builtins.int
     BLINDED_FIELD_NUMBER: _builtins.int
     VISIBLE_FIELD_NUMBER: _builtins.int
+    ADMISSION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def scores(self) -> Global___MaskedScores: ...
     @_builtins.property
     def blinded(self) -> Global___BlindedComparisons: ...
     @_builtins.property
     def visible(self) -> Global___VisibleScores: ...
+    @_builtins.property
+    def admission(self) -> Global___Admission:
+        """If present, it must pass."""
+
     def __init__(
         self,
         *,
         scores: Global___MaskedScores | None = ...,
         blinded: Global___BlindedComparisons | None = ...,
         visible: Global___VisibleScores | None = ...,
+        admission: Global___Admission | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["blinded", b"blinded", "scores", b"scores", "step", b"step", "visible", b"visible"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "blinded", b"blinded", "scores", b"scores", "step", b"step", "visible", b"visible"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blinded", b"blinded", "scores", b"scores", "step", b"step", "visible", b"visible"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "blinded", b"blinded", "scores", b"scores", "step", b"step", "visible", b"visible"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["scores", "blinded", "visible"]  # noqa: Y015
     _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
