@@ -17,6 +17,7 @@ from veilmatch_core.errors import (
 )
 
 _BUSY_SECONDS = 30
+_POOL_SIZE = 8
 _APPLICATION = "veilmatch"
 _POSTGRES_CONNECTION = {
     "application_name": _APPLICATION,
@@ -53,6 +54,9 @@ class Database:
         else:
             raise ConfigError("`database` must name an SQLite file or a PostgreSQL database")
         self._durable, self._quick = self._engine(durable=True), self._engine(durable=False)
+        # Taking a connection from the pool costs as much as one of SQLite's statements, so some
+        # stay out. PostgreSQL's go back, since the pool checks that they are still alive.
+        self._idle: list[Connection] = []
         # SQLite has one writer, and makes the others sleep and poll. Queueing here is faster.
         self._writer: AbstractContextManager[Any] = (
             threading.Lock() if self.is_sqlite else nullcontext()
@@ -92,7 +96,7 @@ class Database:
                 self.url,
                 isolation_level="AUTOCOMMIT",
                 hide_parameters=True,
-                pool_size=8,
+                pool_size=_POOL_SIZE,
                 pool_use_lifo=True,
                 **options,
             )
@@ -106,16 +110,31 @@ class Database:
 
         return engine
 
+    def _kept_or_new(self) -> Connection:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._quick.connect()
+
     @contextmanager
     def _connection(self, engine: Engine, begin: str | None) -> Iterator[Connection]:
         """Closing a connection rolls back what it has not committed."""
+        keeps = self.is_sqlite and engine is self._quick
         try:
-            with engine.connect() as connection:
+            connection = self._kept_or_new() if keeps else engine.connect()
+            try:
                 if begin:
                     connection.exec_driver_sql(begin)
                 yield connection
                 if begin:
                     connection.exec_driver_sql("COMMIT")
+            except BaseException:
+                connection.close()
+                raise
+            if keeps and len(self._idle) < _POOL_SIZE:
+                self._idle.append(connection)
+            else:
+                connection.close()
         except exc.TimeoutError:
             raise Unavailable("the database has no connection to spare") from None
         except exc.DBAPIError as error:
@@ -187,5 +206,7 @@ class Database:
         return shutil.disk_usage(str(self.url.database)).free if self.is_sqlite else None
 
     def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
         self._durable.dispose()
         self._quick.dispose()

@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from sqlalchemy import Connection, insert, select
@@ -20,8 +21,14 @@ class Pseudonyms:
     def from_folder(cls, folder: Path) -> "Pseudonyms":
         return cls(folders.read(folder, PSEUDONYM_KEY))
 
+    @cached_property
+    def _keyed(self) -> hmac.HMAC:
+        return hmac.new(self.key, digestmod="sha256")
+
     def of(self, subject: str) -> bytes:
-        return hmac.digest(self.key, subject.encode(), "sha256")[:16]
+        mac = self._keyed.copy()
+        mac.update(subject.encode())
+        return mac.digest()[:16]
 
     @property
     def check(self) -> bytes:
