@@ -22,7 +22,7 @@ _PATIENCE_SECONDS = 3600
 
 
 def measure(results: Results) -> None:
-    """Imports once. For each count it restarts the database server with `--ray local`."""
+    """Imports once, and starts the database server with `--ray local` anew for each count."""
     plan, templates = results.plan, max(results.plan.sizes)
     with tempfile.TemporaryDirectory(prefix="veilmatch-") as folder:
         deployment = LocalDeployment(Path(folder))
@@ -30,7 +30,7 @@ def measure(results: Results) -> None:
             deployment.init(plan.security_levels[0])
             deployment.start()
             with deployment.client(timeout=_PATIENCE_SECONDS) as client:
-                search.grow(results, crowd := Crowd(client, plan.schemes[0], plan.dim), templates)
+                crowd = Crowd(client, plan.schemes[0], plan.dim)
                 config = deployment.folder / "dbserver" / folders.CONFIG
                 plain = config.read_text()
                 for count in plan.ray_workers:
@@ -38,6 +38,9 @@ def measure(results: Results) -> None:
                     config.write_text(f"{plain}ray = {{shards = {count}, shard_gigabytes = 1e6}}\n")
                     deployment.launch("dbserver", ["--ray", "local"])
                     _wait_until_indexed(deployment, client, crowd.size)
+                    if not crowd.size:
+                        search.grow(results, crowd, templates)
+                        _wait_until_indexed(deployment, client, crowd.size)
                     for scores in ("visible", "hidden"):
                         _search(results, deployment, crowd, scores)
         finally:
