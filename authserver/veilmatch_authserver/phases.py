@@ -1,9 +1,10 @@
-"""Concealed ciphertexts to phases, and phases to fresh ciphertexts.
+"""Concealed ciphertexts to phases, and plaintexts to fresh ciphertexts.
 
 Phases never leave this process.
 """
 
 import os
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from veilmatch_authserver.keys.store import KeyStore
 from veilmatch_core import randomness, wire
 from veilmatch_core.parameters import ERROR_BOUND
 from veilmatch_core.ring import ring_for
-from veilmatch_core.templates import Integers
+from veilmatch_core.templates import Floats, Integers
 from veilmatch_proto.v1 import authentication_pb2 as pb
 from veilmatch_service.statuses import from_other_server
 
@@ -32,12 +33,17 @@ def decrypt(keys: KeyStore, concealed: pb.Concealed) -> Integers:
         positions = kept_positions(concealed)
         c0 = wire.polynomial_from_bytes(concealed.c0, primes, len(positions))
         c1 = wire.polynomial_from_bytes(concealed.c1, primes, ring.degree)
-    return ring.to_integers(ring.to_coefficients(key.times_secret(c1)).take(positions, axis=1) + c0)
+    return ring.phases(key.times_secret(c1), c0, positions)
 
 
-def encrypt(key: SecretKey, phases: Integers) -> bytes:
-    """N phases as c0 = phases + noise - c1 * s, in NTT form, and the fresh seed that gives c1."""
-    ring, seed = ring_for(key.parameters), os.urandom(wire.SEED_BYTES)
-    c0 = ring.from_integers(phases + randomness.binomial(ERROR_BOUND, ring.degree))
-    c0 -= key.times_secret(wire.polynomial_from_seed(seed, key.parameters)).view(np.int64)
-    return ring.to_words(c0).tobytes() + seed
+def encrypt(key: SecretKey, plaintexts: Iterable[Floats]) -> pb.Ciphertexts:
+    """Each polynomial as c0 = it + noise - c1 * s, with every c1 drawn from one fresh seed."""
+    ring, seed, polys = ring_for(key.parameters), os.urandom(wire.SEED_BYTES), list(plaintexts)
+    errors = randomness.binomial(ERROR_BOUND, len(polys), ring.degree)
+    uniform, words = wire.polynomials_from_seed(seed, key.parameters, len(polys)), []
+    for poly, error, c1 in zip(polys, errors, uniform, strict=True):
+        c0 = ring.from_small(error)
+        c0 += poly
+        c0 -= key.times_secret(c1).view(np.int64)
+        words.append(ring.to_words(c0).data)
+    return pb.Ciphertexts(body=b"".join(words), seed=seed)

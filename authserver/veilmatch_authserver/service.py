@@ -43,13 +43,13 @@ class AuthenticationService(authentication_pb2_grpc.AuthenticationServicer):
                 raise ProtocolError("a decision starts with scores")
 
     def Recode(self, request: pb.RecodeRequest, context: Context) -> pb.Ciphertexts:
-        return pb.Ciphertexts(bodies=reencryption.recode(self._keys, request))
+        return reencryption.recode(self._keys, request)
 
     def Refresh(self, request: pb.RefreshRequest, context: Context) -> pb.Ciphertexts:
-        return pb.Ciphertexts(bodies=reencryption.refresh(self._keys, request))
+        return reencryption.refresh(self._keys, request)
 
     def RefreshBits(self, request: pb.RefreshBitsRequest, context: Context) -> pb.Ciphertexts:
-        return pb.Ciphertexts(bodies=reencryption.refresh_bits(self._keys, request))
+        return reencryption.refresh_bits(self._keys, request)
 
     def ListKeys(self, request: Empty, context: Context) -> pb.KeyList:
         ids = [key.id for key in self._keys.all()]

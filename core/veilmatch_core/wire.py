@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from veilmatch_core import randomness
 from veilmatch_core.errors import MalformedCiphertext
 from veilmatch_core.parameters import Parameters
+from veilmatch_core.templates import Floats
 
 Words = NDArray[np.uint32]
 KeyWords = NDArray[np.uint64]
 
 SEED_BYTES = 32
-_SPARE_WORDS = 128  # Two or fewer are expected to be out of range.
 
 
 def require_length(body: bytes, expected: int, what: str = "ciphertext") -> None:
@@ -40,19 +40,23 @@ def polynomial_from_bytes(body: bytes, primes: Sequence[int], count: int) -> Wor
     return _residues(body, "<u4", (len(primes), count), primes, "ciphertext")
 
 
-def polynomial_from_seed(seed: bytes, parameters: Parameters) -> Words:
-    """(2 primes, N) uniform residues: for each prime, the first words of AES that are under it."""
-    drawn = parameters.degree + _SPARE_WORDS
-    words = np.frombuffer(randomness.stream_from(seed).update(bytes(8 * drawn)), "<u4")
-    rows = zip(words.reshape(2, drawn), parameters.primes, strict=True)
-    return np.array([row[row < prime][: parameters.degree] for row, prime in rows])
+def polynomials_from_seed(seed: bytes, parameters: Parameters, count: int) -> Words:
+    """(count, 2 primes, N) uniform residues: words of AES, less those that are out of range."""
+    require_length(seed, SEED_BYTES, "seed")
+    stream, n = randomness.stream_from(seed), parameters.degree
+    polynomials = np.empty((count, 2, n), dtype=np.uint32)
+    for row, prime in zip(polynomials.reshape(-1, n), cycle(parameters.primes)):
+        row[:] = np.frombuffer(stream.update(bytes(4 * n)), "<u4")
+        while len(beyond := np.flatnonzero(row >= prime)):
+            row[beyond] = np.frombuffer(stream.update(bytes(4 * len(beyond))), "<u4")
+    return polynomials
 
 
-def seeded_from_bytes(body: bytes, parameters: Parameters) -> tuple[Words, Words]:
-    """c0 as words, then the seed of c1."""
-    require_length(body, 8 * parameters.degree + SEED_BYTES)
-    c0 = polynomial_from_bytes(body[:-SEED_BYTES], parameters.primes, parameters.degree)
-    return c0, polynomial_from_seed(body[-SEED_BYTES:], parameters)
+def seeded_from_bytes(body: bytes, seed: bytes, parameters: Parameters, count: int) -> Floats:
+    """Ciphertexts, from each one's c0 as words and the seed of all their c1."""
+    shape, primes = (count, 2, parameters.degree), parameters.primes
+    c0 = _residues(body, "<u4", shape, primes, "list of ciphertexts")
+    return np.stack([c0, polynomials_from_seed(seed, parameters, count)], axis=1, dtype=np.float64)
 
 
 def ciphertext_from_bytes(body: bytes, parameters: Parameters) -> Words:

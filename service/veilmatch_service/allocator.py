@@ -11,7 +11,7 @@ _SETTINGS = {
 
 
 def tune() -> None:
-    """Call it before any thread starts."""
+    """Call it early: threads that have started keep their arenas."""
     if platform.libc_ver()[0] == "glibc":
         for setting, value in _SETTINGS.items():
             ctypes.CDLL(None).mallopt(setting, value)

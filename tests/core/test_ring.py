@@ -172,10 +172,14 @@ def test_monomials_shift_coefficients(both, seed, power):
 def test_integers_and_slots_come_back(both, seed):
     rng, half = np.random.default_rng(seed), both.parameters.modulus // 2
     integers = np.r_[rng.integers(-half, half, 100), -half, half, 0, 1, -1]
-    poly = both.ring.to_coefficients(both.ring.from_integers(np.resize(integers, both.n)))
-    assert np.array_equal(both.ring.to_integers(poly), np.resize(integers, both.n))
-    slots = rng.integers(0, SLOT_MODULUS, (2, both.n))
-    assert np.array_equal(both.ring.to_slots(both.ring.from_slots(slots)), slots)
+    ring, integers = both.ring, np.resize(integers, both.n)
+    product = ring.to_words(ring.from_integers(integers)).astype(np.uint64)
+    nothing = np.zeros((2, both.n), np.uint32)
+    assert np.array_equal(ring.phases(product, nothing, ring.positions), integers)
+    slots = rng.integers(0, SLOT_MODULUS, (1, both.n), np.int32)
+    [product] = ring.to_words(ring.encode_slots(slots)).astype(np.uint64)
+    back = ring.decode_slots(ring.phases(product, nothing, ring.positions)).astype(np.int64)
+    assert np.array_equal(back * (-both.parameters.modulus % SLOT_MODULUS) % SLOT_MODULUS, slots[0])
 
 
 def mixed(ring, ciphertext):
@@ -195,7 +199,7 @@ def test_narrowing(both, seed):
 def phases_of(both, c0, c1):
     """Takes a mixed ciphertext."""
     product = both.key.times_secret(both.ring.to_words(c1))
-    return both.ring.to_integers(both.ring.to_coefficients(product) + c0)
+    return both.ring.phases(product, both.ring.to_words(c0), both.ring.positions)
 
 
 def test_narrowing_moves_a_phase_far_less_than_is_allowed_for(both):
@@ -206,9 +210,9 @@ def test_narrowing_moves_a_phase_far_less_than_is_allowed_for(both):
 def test_the_key_holders_ciphertexts_have_seals_noise_and_a_fresh_uniform_half(both):
     ring, n = both.ring, both.n
     values = np.random.default_rng(0).integers(-(2**62), 2**62, n)
-    ours, again = (
-        np.array(wire.seeded_from_bytes(encrypt(both.key, values), both.parameters))
-        for _ in range(2)
+    replies = [encrypt(both.key, [ring.from_integers(values)] * 2) for _ in range(2)]
+    (ours, again), (later, _) = (
+        wire.seeded_from_bytes(reply.body, reply.seed, both.parameters, 2) for reply in replies
     )
     secret = sealio.load_key_polynomial(both.context, both.key.rlwe)
     zero = seal.CKKSEncoder(both.context).encode(0.0, 1.0)
@@ -218,9 +222,10 @@ def test_the_key_holders_ciphertexts_have_seals_noise_and_a_fresh_uniform_half(b
     assert noise.std() == pytest.approx(seals.std(), rel=0.1)
     assert abs(noise.mean()) < 0.4
     assert abs(np.corrcoef(noise, other)[0, 1]) < 0.1
-    assert (ours != again).mean() > 0.99
+    assert ((ours != again) & (ours != later)).mean() > 0.99
     assert (ours[1, 0] != ours[1, 1]).mean() > 0.99
     for row, prime in zip(ours[1], both.parameters.primes, strict=True):
+        assert row.max() < prime
         assert stats.kstest(row / prime, "uniform").pvalue > 1e-8
 
 
@@ -230,7 +235,7 @@ def test_our_encryption_of_zero_has_seals_noise(both):
 
     ours, again = both.ours.encrypt_zero(), both.ours.encrypt_zero()
     c0, c1 = Encryptor(both.key.public).zeros.take()
-    theirs = (c0, both.ring.from_coefficients(c1))
+    theirs = (c0.astype(float), both.ring.from_coefficients(c1))
     assert noise(ours).std() == pytest.approx(noise(theirs).std(), rel=0.1)
     assert abs(noise(ours).mean()) < 3
     assert (both.ring.to_words(ours) != both.ring.to_words(again)).mean() > 0.99

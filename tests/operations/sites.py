@@ -104,7 +104,7 @@ def secret_keys(site, server="authserver"):
 def phases(key, words):
     ring = ring_for(key.parameters)
     product = key.times_secret(ring.to_words(ring.from_coefficients(words[1])))
-    return ring.to_integers(ring.to_coefficients(product) + words[0])
+    return ring.phases(product, words[0], ring.positions)
 
 
 def _lanes(key, scheme, body):

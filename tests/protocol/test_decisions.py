@@ -106,12 +106,12 @@ def _on(kind, step, change):
     )
 
 
-def _bodies(change):
-    return _on(
-        pb.DecideReply,
-        "shares",
-        lambda r: pb.DecideReply(shares={"bodies": change(list(r.shares.bodies))}),
-    )
+def _shares(change, seed_bytes=32):
+    def changed(reply):
+        body, seed = change(reply.shares.body), reply.shares.seed[:seed_bytes]
+        return pb.DecideReply(shares={"body": body, "seed": seed})
+
+    return _on(pb.DecideReply, "shares", changed)
 
 
 def _decisions(change):
@@ -129,10 +129,11 @@ MISBEHAVIOUR = {
         pb.DecideReply, "shares", lambda reply: pb.DecideReply(decisions=b"\1")
     ),
     "never decides": _on(pb.DecideReply, "decisions", lambda reply: pb.DecideReply(shares={})),
-    "a share too few": _bodies(lambda bodies: bodies[1:]),
-    "a share too many": _bodies(lambda bodies: bodies * 2),
-    "a short share": _bodies(lambda bodies: [body[:-4] for body in bodies]),
-    "a share out of range": _bodies(lambda bodies: [b"\xff" * len(body) for body in bodies]),
+    "a share too few": _shares(lambda body: body[32768:]),
+    "a share too many": _shares(lambda body: body + body[:32768]),
+    "a short share": _shares(lambda body: body[:-4]),
+    "a share out of range": _shares(lambda body: b"\xff" * len(body)),
+    "a short seed": _shares(lambda body: body, seed_bytes=16),
     "a decision too many": _decisions(lambda decisions: decisions + b"\1"),
     "a decision that is no bit": _decisions(lambda decisions: b"\2" + decisions[1:]),
     "ranks a score that was not sent": _ranking({"hits": [20]}),

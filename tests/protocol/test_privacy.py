@@ -111,7 +111,7 @@ def search_view(parties, gallery, probe):
     masked, blinded = (message for message in received if isinstance(message, pb.DecideRequest))
     scores = np.concatenate([parties.decrypt(part) for part in masked.scores.scores]) / q
     phases = np.array([parties.decrypt(part) for part in blinded.blinded.comparisons])
-    slots = ring.to_slots(codewords.decode(phases, q, SLOT_MODULUS))[:, : len(scores)]
+    slots = np.array(list(map(ring.decode_slots, phases)))[:, : len(scores)]
     zero = (slots == 0).any(axis=0)
     return [scores, zero, (slots == 0).argmax(axis=0), np.array(list(sent[-1].decisions)), slots[0]]
 
@@ -155,7 +155,7 @@ def test_blinded_slots_are_uniform_and_their_noise_is_flooded(parties):
     received, _ = parties.seen_during(lambda: parties.identify(gallery, PEOPLE[0] * -1))
     phases = np.array([parties.decrypt(part) for part in received[-1].blinded.comparisons])
     messages = codewords.decode(phases, q, SLOT_MODULUS)
-    slots = ring_for(parties.parameters).to_slots(messages)
+    slots = np.array(list(map(ring_for(parties.parameters).decode_slots, phases)))
     noise = (phases - codewords.encode(messages, q, SLOT_MODULUS)) / (q / SLOT_MODULUS)
     noise /= 1 - 2 * conceal.NARROWING_NOISE * SLOT_MODULUS / q
     zeros = (slots == 0).sum(axis=0)
@@ -271,7 +271,7 @@ def test_the_database_server_gets_back_only_ciphertexts_and_bits(parties):
     )
     replies = [reply for reply in sent if isinstance(reply, pb.DecideReply)]
     assert all(set(reply.decisions) <= {0, 1} for reply in replies)
-    bodies = [body for reply in replies for body in reply.shares.bodies]
-    assert len(bodies) == 1 + shares.ciphertexts_for(16, 12)
+    bodies = [reply.shares.body for reply in replies if reply.HasField("shares")]
+    assert [len(body) / 8 / 4096 for body in bodies] == [1, shares.ciphertexts_for(16, 12)]
     for body in bodies:
         assert stats.kstest(np.frombuffer(body, "<u4") / q**0.5, "uniform").pvalue > 1e-8

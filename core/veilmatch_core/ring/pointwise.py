@@ -87,13 +87,3 @@ def to_words(out: Array, rows: Array, tables: Array) -> None:
         for j in range(rows.shape[1]):
             residue = rows[row, j] - np.floor((rows[row, j] + 0.5) * reciprocal) * p
             out[row, j] = np.uint32(np.int32(residue - 2.0**31)) ^ np.uint32(2**31)
-
-
-@kernel(writes("int64", 1), reads("uint32", 2), types.uint64, types.uint64, types.uint64)
-def to_integers(out: Array, words: Array, first: int, second: int, first_inverse: int) -> None:
-    """The Chinese remainder theorem, centred. Needs first < second < 2^32."""
-    product = first * second
-    for j in range(len(out)):
-        carry = (words[1, j] + second - words[0, j]) % second * first_inverse % second
-        value = words[0, j] + first * carry
-        out[j] = np.int64(value - product if value > product >> np.uint64(1) else value)

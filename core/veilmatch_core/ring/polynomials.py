@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from veilmatch_core import codewords
 from veilmatch_core.parameters import SLOT_MODULUS, Parameters
-from veilmatch_core.ring import pointwise, scan, slots, switching, transform
+from veilmatch_core.ring import decryption, pointwise, scan, slots, switching, transform
 from veilmatch_core.ring.simd import WIDTH
 from veilmatch_core.templates import Floats, Integers
+from veilmatch_core.wire import KeyWords, Words
 
 Tiled = NDArray[np.int32]
+Slots = NDArray[np.int32]
 
 
 def require_shape(array: NDArray[Any], *shape: int) -> None:
@@ -40,9 +41,8 @@ class Ring:
         moduli = (*parameters.key_primes, SLOT_MODULUS)
         powers = [transform.root_powers(prime, n) for prime in moduli]
         tables = np.stack(list(map(transform.table_for, moduli, powers)))
-        self.key_tables, self._tables, self._slot_table = tables[:3], tables[:2], tables[3:]
-        self._all_tables = tables
-        self._second_inverse = np.array([pow(moduli[1], -1, moduli[0])], dtype=np.float64)
+        self._all_tables, self.key_tables, self._tables = tables, tables[:3], tables[:2]
+        self._second_inverse = pow(moduli[1], -1, moduli[0])
         self._powers = np.array(powers[:2], dtype=np.float64)
         self._reversed = transform.bit_reversed(n)
         self._exponents = 2 * self._reversed + 1  # Position j holds the value at this root power.
@@ -91,24 +91,20 @@ class Ring:
             require_shape(array, 2, 2, self.degree)
         transform.add_to_mixed(mixed, ciphertext, self._tables)
 
-    def to_words(self, polys: Floats) -> NDArray[np.uint32]:
+    def to_words(self, polys: Floats) -> Words:
         """Fully reduced residues (..., primes, count), as they are sent and stored."""
         rows = np.ascontiguousarray(polys).reshape(math.prod(polys.shape[:-1]), polys.shape[-1])
         words = np.empty(polys.shape, dtype=np.uint32)
         pointwise.to_words(words.reshape(rows.shape), rows, self._tables_of(polys))
         return words
 
-    def to_integers(self, residues: Floats) -> Integers:
-        """(primes, count) to (count,), between -q/2 and q/2. Narrow ones are scaled up again."""
-        first, second = self.parameters.primes
-        if len(residues) == 1:
-            return codewords.centred(residues[0].astype(np.int64), first) * second
-        require_shape(residues, 2, residues.shape[1])
-        integers = np.empty(residues.shape[1], dtype=np.int64)
-        pointwise.to_integers(
-            integers, self.to_words(residues), first, second, pow(first, -1, second)
-        )
-        return integers
+    def phases(self, product: KeyWords, c0: Words, positions: Integers) -> Integers:
+        """Takes c1 * s in NTT form, and c0 as the coefficients at these positions."""
+        require_shape(product, len(self._tables_of(product)), self.degree)
+        require_shape(c0, len(product), len(positions))
+        out = np.empty(len(positions), dtype=np.int64)
+        decryption.phases(out, product, c0, positions, self._tables, self._second_inverse)
+        return out
 
     def narrowed(self, mixed: Floats) -> Floats:
         """A mixed ciphertext divided by the second prime, which halves its size."""
@@ -117,17 +113,21 @@ class Ring:
         switching.narrow(out, mixed, self._tables, self._second_inverse)
         return out
 
-    def from_slots(self, values: NDArray[Any]) -> Floats:
-        """Rows of N values modulo the slot modulus, to centred coefficients."""
-        rows = self._rows(values)
-        transform.inverse_rows(rows, self._slot_table)
-        return rows.reshape(values.shape)
+    def encode_slots(self, values: Slots) -> Floats:
+        """Rows of slots as plaintexts to encrypt: polynomials over t, modulo q.
 
-    def to_slots(self, coefficients: NDArray[Any]) -> Integers:
-        rows = self._rows(coefficients)
-        transform.forward_rows(rows, self._slot_table)
-        values = rows.astype(np.int64).reshape(coefficients.shape)
-        return values - values // SLOT_MODULUS * SLOT_MODULUS
+        That is BFV's encoding, times a constant that changes neither sums nor which slots are zero.
+        """
+        require_shape(values, len(values), self.degree)
+        slots.encode(out := np.empty((len(values), 2, self.degree)), values, self._all_tables)
+        return self.multiply_constant(out, pow(SLOT_MODULUS, -1, self.parameters.modulus))
+
+    def decode_slots(self, phases: Integers) -> Slots:
+        """The slots, times that constant."""
+        require_shape(phases, self.degree)
+        values, scale = np.empty(self.degree, np.int32), SLOT_MODULUS / self.parameters.modulus
+        slots.decode(values, phases, scale, self._all_tables)
+        return values
 
     def _monomial(self, power: int) -> Floats:
         return self._powers.take(self._exponents * power & (2 * self.degree - 1), axis=1)
@@ -144,7 +144,7 @@ class Ring:
         pointwise.multiply(out, ciphertext, poly, self._tables)
         return out
 
-    def pick_and_multiply(self, ciphertexts: Floats, factors: Floats, picks: Integers) -> Floats:
+    def pick_and_multiply(self, ciphertexts: Floats, factors: Slots, picks: Slots) -> Floats:
         """Slot j is that of ciphertext picks[j], times factors[picks[j], j]."""
         require_shape(ciphertexts, len(factors), 2, 2, self.degree)
         require_shape(factors, len(factors), self.degree)

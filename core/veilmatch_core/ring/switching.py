@@ -4,6 +4,7 @@
 """
 
 import numpy as np
+from numba import types
 
 from veilmatch_core.ring.simd import (
     WIDTH,
@@ -139,11 +140,11 @@ def encrypt_zero(
         forward(out[1], i, tables, i)
 
 
-@kernel(writes("float64", 3), reads("float64", 3), reads("float64", 3), reads("float64", 1))
-def narrow(out: Array, mixed: Array, tables: Array, unscale: Array) -> None:
+@kernel(writes("float64", 3), reads("float64", 3), reads("float64", 3), types.float64)
+def narrow(out: Array, mixed: Array, tables: Array, unscale: float) -> None:
     """out = round(mixed / second prime), in mixed form."""
     n = mixed.shape[2]
-    first, second, factor = modulus(tables[0, 2, 0]), modulus(tables[1, 2, 0]), splat(unscale[0])
+    first, second, factor = modulus(tables[0, 2, 0]), modulus(tables[1, 2, 0]), splat(unscale)
     remainders = np.empty((2, n))
     for c in range(2):
         for j in range(0, n, WIDTH):

@@ -22,6 +22,7 @@ from veilmatch_dbserver.index.portion import Portion
 from veilmatch_dbserver.index.shard import Shard
 from veilmatch_dbserver.storage.database import Database
 from veilmatch_proto.v1.authentication_pb2 import Ciphertexts
+from veilmatch_service import allocator
 
 RELEASE = version("veilmatch")
 
@@ -39,6 +40,7 @@ class Worker:
     def __init__(self, url: str, threads: int, release: str) -> None:
         if release != RELEASE:
             raise ConfigError(f"a worker has veilmatch {RELEASE}, and the server {release}")
+        allocator.tune()
         self._shard = Shard(Database(url, Path()), self._evaluator, None, threads)
         self._keys: dict[str, ray.ObjectRef[Any]] = {}
         self._evaluators: dict[str, Evaluator] = {}

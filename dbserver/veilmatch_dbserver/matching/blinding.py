@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from veilmatch_core import codewords, randomness, shares
+from veilmatch_core import randomness, shares
 from veilmatch_core.parameters import SLOT_MODULUS
 from veilmatch_core.ring import Evaluator, shifted
 from veilmatch_core.templates import Floats, Integers
@@ -52,19 +52,17 @@ def _compare_prefixes(
     random values, and with probability one half a zero in a random place.
     """
     ring, n, count = evaluator.ring, evaluator.ring.degree, bits - 1
-    q, slots = ring.parameters.modulus, np.arange(n)
-    flips, turns = randomness.between(0, 1, n), randomness.between(0, count - 1, n)
-    bounds = -flips
+    flips, turns = (randomness.between(0, most, n).astype(np.int32) for most in (1, count - 1))
+    bounds, order = -flips, np.arange(count, dtype=np.int32)
     bounds[: len(ours)] += ours % 2**count
-    ends = bounds >> np.arange(count)[:, None]
-    targets = np.where((ends & 1 != flips) & (bounds >= 0), ends ^ 1, 2**count)  # Or unreachable.
-    factors = randomness.between(1, SLOT_MODULUS - 1, count, n)
+    ends = bounds >> order[:, None]
+    unreachable = (ends & 1 ^ flips ^ 1) << count  # So are the targets of a negative bound.
+    prefixes[:, 0] -= ring.encode_slots(ends ^ 1 | unreachable)
+    factors = randomness.between(1, SLOT_MODULUS - 1, count, n).astype(np.int32)
     factors[0, bounds < 0] = 0  # z > -1 always holds, and no prefix says so.
-    offsets, multipliers, comparisons = -factors * targets, factors.astype(np.float64), []
-    for picks in (np.roll(np.arange(count), reply)[turns] for reply in range(count)):
-        total = ring.pick_and_multiply(prefixes, multipliers, picks)
-        offset = ring.from_slots(offsets[picks, slots]).astype(np.int64)
-        flood = randomness.within(q // SLOT_MODULUS // 2 - _HEADROOM, n)
-        phases = codewords.encode(offset, q, SLOT_MODULUS) + flood
-        comparisons.append(conceal(evaluator, total, slots, phases, narrow=True))
-    return comparisons, flips[: len(ours)] ^ ours >> count ^ 1
+    floods = randomness.within(ring.parameters.modulus // SLOT_MODULUS // 2 - _HEADROOM, count, n)
+    comparisons = []
+    for reply, flood in enumerate(floods):
+        total = ring.pick_and_multiply(prefixes, factors, ((order - reply) % count).take(turns))
+        comparisons.append(conceal(evaluator, total, ring.positions, flood, narrow=True))
+    return comparisons, (flips[: len(ours)] ^ ours >> count ^ 1).astype(np.int64)

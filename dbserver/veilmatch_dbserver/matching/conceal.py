@@ -3,7 +3,6 @@
 import numpy as np
 
 from veilmatch_core import randomness, wire
-from veilmatch_core.errors import ProtocolError
 from veilmatch_core.ring import Evaluator, Ring
 from veilmatch_core.templates import Floats, Integers
 from veilmatch_proto.v1 import authentication_pb2 as pb
@@ -46,8 +45,5 @@ def uniform_mask(ring: Ring, count: int) -> Integers:
 
 def received(ring: Ring, reply: pb.Ciphertexts, count: int) -> Floats:
     """The ciphertexts that the key holder sent back."""
-    if len(reply.bodies) != count:
-        raise ProtocolError(f"expected {count} ciphertexts, and got {len(reply.bodies)}")
     with from_other_server():
-        words = [wire.seeded_from_bytes(body, ring.parameters) for body in reply.bodies]
-    return np.array(words, dtype=np.float64)
+        return wire.seeded_from_bytes(reply.body, reply.seed, ring.parameters, count)

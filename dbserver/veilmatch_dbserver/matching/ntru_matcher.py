@@ -175,4 +175,4 @@ class NtruMatcher(Matcher[Ntru, NtruSample]):
         )
         reply = self.authservers.ask(lambda stub: stub.RefreshBits, request)
         with from_other_server():
-            return ntru.flip(self.scheme.unpack(b"".join(reply.bodies), len(ciphertexts)), pads)
+            return ntru.flip(self.scheme.unpack(reply.body, len(ciphertexts)), pads)

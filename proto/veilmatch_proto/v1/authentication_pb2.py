@@ -26,7 +26,7 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from veilmatch_proto.v1 import keys_pb2 as veilmatch__proto_dot_v1_dot_keys__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'veilmatch_proto/v1/authentication.proto\x12\x0cveilmatch.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1dveilmatch_proto/v1/keys.proto\"%\n\x08SchemeId\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03\x64im\x18\x02 \x01(\r\"Q\n\tConcealed\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x0c\n\x04kept\x18\x02 \x01(\x0c\x12\n\n\x02\x63\x30\x18\x03 \x01(\x0c\x12\n\n\x02\x63\x31\x18\x04 \x01(\x0c\x12\x0e\n\x06narrow\x18\x05 \x01(\x08\"\x1d\n\x0b\x43iphertexts\x12\x0e\n\x06\x62odies\x18\x01 \x03(\x0c\"\xb1\x01\n\tAdmission\x12&\n\x06scheme\x18\x01 \x01(\x0b\x32\x16.veilmatch.v1.SchemeId\x12(\n\x07support\x18\x02 \x01(\x0b\x32\x17.veilmatch.v1.Concealed\x12)\n\x08products\x18\x03 \x01(\x0b\x32\x17.veilmatch.v1.Concealed\x12\'\n\x06planes\x18\x04 \x01(\x0b\x32\x17.veilmatch.v1.Concealed\"\x81\x01\n\rVisibleScores\x12&\n\x06scheme\x18\x01 \x01(\x0b\x32\x16.veilmatch.v1.SchemeId\x12\'\n\x06scores\x18\x02 \x03(\x0b\x32\x17.veilmatch.v1.Concealed\x12\x11\n\tthreshold\x18\x03 \x01(\x01\x12\x0c\n\x04more\x18\x04 \x01(\x08\"\x17\n\x07Ranking\x12\x0c\n\x04hits\x18\x01 \x03(\r\"T\n\x0cMaskedScores\x12\'\n\x06scores\x18\x01 \x03(\x0b\x32\x17.veilmatch.v1.Concealed\x12\x0c\n\x04\x62its\x18\x02 \x01(\r\x12\r\n\x05pairs\x18\x03 \x01(\x08\"B\n\x12\x42lindedComparisons\x12,\n\x0b\x63omparisons\x18\x01 \x03(\x0b\x32\x17.veilmatch.v1.Concealed\"\xd6\x01\n\rDecideRequest\x12,\n\x06scores\x18\x01 \x01(\x0b\x32\x1a.veilmatch.v1.MaskedScoresH\x00\x12\x33\n\x07\x62linded\x18\x02 \x01(\x0b\x32 .veilmatch.v1.BlindedComparisonsH\x00\x12.\n\x07visible\x18\x03 \x01(\x0b\x32\x1b.veilmatch.v1.VisibleScoresH\x00\x12*\n\tadmission\x18\x04 \x01(\x0b\x32\x17.veilmatch.v1.AdmissionB\x06\n\x04step\"\x81\x01\n\x0b\x44\x65\x63ideReply\x12+\n\x06shares\x18\x01 \x01(\x0b\x32\x19.veilmatch.v1.CiphertextsH\x00\x12\x13\n\tdecisions\x18\x02 \x01(\x0cH\x00\x12(\n\x07ranking\x18\x03 \x01(\x0b\x32\x15.veilmatch.v1.RankingH\x00\x42\x06\n\x04step\"f\n\rRecodeRequest\x12&\n\x06scheme\x18\x01 \x01(\x0b\x32\x16.veilmatch.v1.SchemeId\x12\x0e\n\x06key_id\x18\x02 \x01(\t\x12\x0e\n\x06padded\x18\x03 \x01(\x0c\x12\r\n\x05\x61\x64mit\x18\x04 \x01(\x08\"s\n\x0eRefreshRequest\x12&\n\x06scheme\x18\x01 \x01(\x0b\x32\x16.veilmatch.v1.SchemeId\x12&\n\x05pages\x18\x02 \x03(\x0b\x32\x17.veilmatch.v1.Concealed\x12\x11\n\tto_key_id\x18\x03 \x01(\t\"o\n\x12RefreshBitsRequest\x12&\n\x06scheme\x18\x01 \x01(\x0b\x32\x16.veilmatch.v1.SchemeId\x12\x0e\n\x06key_id\x18\x02 \x01(\t\x12\x0e\n\x06padded\x18\x03 \x01(\x0c\x12\x11\n\tto_key_id\x18\x04 \x01(\t\"\x13\n\x05KeyId\x12\n\n\x02id\x18\x01 \x01(\t\"3\n\x07KeyList\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x1b\n\x13\x63\x65rtificate_expires\x18\x02 \x01(\x03\"@\n\nWrappedKey\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\x0epredecessor_id\x18\x02 \x01(\t\x12\x0e\n\x06sealed\x18\x03 \x01(\x0c\"3\n\x11\x44\x65stroyKeyRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\ncurrent_id\x18\x02 \x01(\t2\xf2\x05\n\x0e\x41uthentication\x12\x38\n\x05\x41\x64mit\x12\x17.veilmatch.v1.Admission\x1a\x16.google.protobuf.Empty\x12\x44\n\x06\x44\x65\x63ide\x12\x1b.veilmatch.v1.DecideRequest\x1a\x19.veilmatch.v1.DecideReply(\x01\x30\x01\x12@\n\x06Recode\x12\x1b.veilmatch.v1.RecodeRequest\x1a\x19.veilmatch.v1.Ciphertexts\x12\x42\n\x07Refresh\x12\x1c.veilmatch.v1.RefreshRequest\x1a\x19.veilmatch.v1.Ciphertexts\x12J\n\x0bRefreshBits\x12 .veilmatch.v1.RefreshBitsRequest\x1a\x19.veilmatch.v1.Ciphertexts\x12\x39\n\x08ListKeys\x12\x16.google.protobuf.Empty\x1a\x15.veilmatch.v1.KeyList\x12\x42\n\x0cGetPublicKey\x12\x13.veilmatch.v1.KeyId\x1a\x1d.veilmatch.v1.SignedPublicKey\x12\x46\n\x11GetEvaluationKeys\x12\x13.veilmatch.v1.KeyId\x1a\x1c.veilmatch.v1.EvaluationKeys\x12@\n\x0f\x43reateSuccessor\x12\x13.veilmatch.v1.KeyId\x1a\x18.veilmatch.v1.WrappedKey\x12>\n\nInstallKey\x12\x18.veilmatch.v1.WrappedKey\x1a\x16.google.protobuf.Empty\x12\x45\n\nDestroyKey\x12\x1f.veilmatch.v1.DestroyKeyRequest\x1a\x16.google.protobuf.Emptyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'veilmatch_proto/v1/authentication.proto\x12\x0cveilmatch.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1dveilmatch_proto/v1/keys.proto\"%\n\x08SchemeId\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03\x64im\x18\x02 \x01(\r\"Q\n\tConcealed\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x0c\n\x04kept\x18\x02 \x01(\x0c\x12\n\n\x02\x63\x30\x18\x03 \x01(\x0c\x12\n\n\x02\x63\x31\x18\x04 \x01(\x0c\x12\x0e\n\x06narrow\x18\x05 \x01(\x08\")\n\x0b\x43iphertexts\x12\x0c\n\x04\x62ody\x18\x01 \x01(\x0c\x12\x0c\n\x04seed\x18\x02 \x01(\x0c\"\xb1\x01\n\tAdmission\x12&\n\x06scheme\x18\x01 \x01(\x0b\x32\x16.veilmatch.v1.SchemeId\x12(\n\x07support\x18\x02 \x01(\x0b\x32\x17.veilmatch.v1.Concealed\x12)\n\x08products\x18\x03 \x01(\x0b\x32\x17.veilmatch.v1.Concealed\x12\'\n\x06planes\x18\x04 \x01(\x0b\x32\x17.veilmatch.v1.Concealed\"\x81\x01\n\rVisibleScores\x12&\n\x06scheme\x18\x01 \x01(\x0b\x32\x16.veilmatch.v1.SchemeId\x12\'\n\x06scores\x18\x02 \x03(\x0b\x32\x17.veilmatch.v1.Concealed\x12\x11\n\tthreshold\x18\x03 \x01(\x01\x12\x0c\n\x04more\x18\x04 \x01(\x08\"\x17\n\x07Ranking\x12\x0c\n\x04hits\x18\x01 \x03(\r\"T\n\x0cMaskedScores\x12\'\n\x06scores\x18\x01 \x03(\x0b\x32\x17.veilmatch.v1.Concealed\x12\x0c\n\x04\x62its\x18\x02 \x01(\r\x12\r\n\x05pairs\x18\x03 \x01(\x08\"B\n\x12\x42lindedComparisons\x12,\n\x0b\x63omparisons\x18\x01 \x03(\x0b\x32\x17.veilmatch.v1.Concealed\"\xd6\x01\n\rDecideRequest\x12,\n\x06scores\x18\x01 \x01(\x0b\x32\x1a.veilmatch.v1.MaskedScoresH\x00\x12\x33\n\x07\x62linded\x18\x02 \x01(\x0b\x32 .veilmatch.v1.BlindedComparisonsH\x00\x12.\n\x07visible\x18\x03 \x01(\x0b\x32\x1b.veilmatch.v1.VisibleScoresH\x00\x12*\n\tadmission\x18\x04 \x01(\x0b\x32\x17.veilmatch.v1.AdmissionB\x06\n\x04step\"\x81\x01\n\x0b\x44\x65\x63ideReply\x12+\n\x06shares\x18\x01 \x01(\x0b\x32\x19.veilmatch.v1.CiphertextsH\x00\x12\x13\n\tdecisions\x18\x02 \x01(\x0cH\x00\x12(\n\x07ranking\x18\x03 \x01(\x0b\x32\x15.veilmatch.v1.RankingH\x00\x42\x06\n\x04step\"f\n\rRecodeRequest\x12&\n\x06scheme\x18\x01 \x01(\x0b\x32\x16.veilmatch.v1.SchemeId\x12\x0e\n\x06key_id\x18\x02 \x01(\t\x12\x0e\n\x06padded\x18\x03 \x01(\x0c\x12\r\n\x05\x61\x64mit\x18\x04 \x01(\x08\"s\n\x0eRefreshRequest\x12&\n\x06scheme\x18\x01 \x01(\x0b\x32\x16.veilmatch.v1.SchemeId\x12&\n\x05pages\x18\x02 \x03(\x0b\x32\x17.veilmatch.v1.Concealed\x12\x11\n\tto_key_id\x18\x03 \x01(\t\"o\n\x12RefreshBitsRequest\x12&\n\x06scheme\x18\x01 \x01(\x0b\x32\x16.veilmatch.v1.SchemeId\x12\x0e\n\x06key_id\x18\x02 \x01(\t\x12\x0e\n\x06padded\x18\x03 \x01(\x0c\x12\x11\n\tto_key_id\x18\x04 \x01(\t\"\x13\n\x05KeyId\x12\n\n\x02id\x18\x01 \x01(\t\"3\n\x07KeyList\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x1b\n\x13\x63\x65rtificate_expires\x18\x02 \x01(\x03\"@\n\nWrappedKey\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\x0epredecessor_id\x18\x02 \x01(\t\x12\x0e\n\x06sealed\x18\x03 \x01(\x0c\"3\n\x11\x44\x65stroyKeyRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\ncurrent_id\x18\x02 \x01(\t2\xf2\x05\n\x0e\x41uthentication\x12\x38\n\x05\x41\x64mit\x12\x17.veilmatch.v1.Admission\x1a\x16.google.protobuf.Empty\x12\x44\n\x06\x44\x65\x63ide\x12\x1b.veilmatch.v1.DecideRequest\x1a\x19.veilmatch.v1.DecideReply(\x01\x30\x01\x12@\n\x06Recode\x12\x1b.veilmatch.v1.RecodeRequest\x1a\x19.veilmatch.v1.Ciphertexts\x12\x42\n\x07Refresh\x12\x1c.veilmatch.v1.RefreshRequest\x1a\x19.veilmatch.v1.Ciphertexts\x12J\n\x0bRefreshBits\x12 .veilmatch.v1.RefreshBitsRequest\x1a\x19.veilmatch.v1.Ciphertexts\x12\x39\n\x08ListKeys\x12\x16.google.protobuf.Empty\x1a\x15.veilmatch.v1.KeyList\x12\x42\n\x0cGetPublicKey\x12\x13.veilmatch.v1.KeyId\x1a\x1d.veilmatch.v1.SignedPublicKey\x12\x46\n\x11GetEvaluationKeys\x12\x13.veilmatch.v1.KeyId\x1a\x1c.veilmatch.v1.EvaluationKeys\x12@\n\x0f\x43reateSuccessor\x12\x13.veilmatch.v1.KeyId\x1a\x18.veilmatch.v1.WrappedKey\x12>\n\nInstallKey\x12\x18.veilmatch.v1.WrappedKey\x1a\x16.google.protobuf.Empty\x12\x45\n\nDestroyKey\x12\x1f.veilmatch.v1.DestroyKeyRequest\x1a\x16.google.protobuf.Emptyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,35 +38,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CONCEALED']._serialized_start=156
   _globals['_CONCEALED']._serialized_end=237
   _globals['_CIPHERTEXTS']._serialized_start=239
-  _globals['_CIPHERTEXTS']._serialized_end=268
-  _globals['_ADMISSION']._serialized_start=271
-  _globals['_ADMISSION']._serialized_end=448
-  _globals['_VISIBLESCORES']._serialized_start=451
-  _globals['_VISIBLESCORES']._serialized_end=580
-  _globals['_RANKING']._serialized_start=582
-  _globals['_RANKING']._serialized_end=605
-  _globals['_MASKEDSCORES']._serialized_start=607
-  _globals['_MASKEDSCORES']._serialized_end=691
-  _globals['_BLINDEDCOMPARISONS']._serialized_start=693
-  _globals['_BLINDEDCOMPARISONS']._serialized_end=759
-  _globals['_DECIDEREQUEST']._serialized_start=762
-  _globals['_DECIDEREQUEST']._serialized_end=976
-  _globals['_DECIDEREPLY']._serialized_start=979
-  _globals['_DECIDEREPLY']._serialized_end=1108
-  _globals['_RECODEREQUEST']._serialized_start=1110
-  _globals['_RECODEREQUEST']._serialized_end=1212
-  _globals['_REFRESHREQUEST']._serialized_start=1214
-  _globals['_REFRESHREQUEST']._serialized_end=1329
-  _globals['_REFRESHBITSREQUEST']._serialized_start=1331
-  _globals['_REFRESHBITSREQUEST']._serialized_end=1442
-  _globals['_KEYID']._serialized_start=1444
-  _globals['_KEYID']._serialized_end=1463
-  _globals['_KEYLIST']._serialized_start=1465
-  _globals['_KEYLIST']._serialized_end=1516
-  _globals['_WRAPPEDKEY']._serialized_start=1518
-  _globals['_WRAPPEDKEY']._serialized_end=1582
-  _globals['_DESTROYKEYREQUEST']._serialized_start=1584
-  _globals['_DESTROYKEYREQUEST']._serialized_end=1635
-  _globals['_AUTHENTICATION']._serialized_start=1638
-  _globals['_AUTHENTICATION']._serialized_end=2392
+  _globals['_CIPHERTEXTS']._serialized_end=280
+  _globals['_ADMISSION']._serialized_start=283
+  _globals['_ADMISSION']._serialized_end=460
+  _globals['_VISIBLESCORES']._serialized_start=463
+  _globals['_VISIBLESCORES']._serialized_end=592
+  _globals['_RANKING']._serialized_start=594
+  _globals['_RANKING']._serialized_end=617
+  _globals['_MASKEDSCORES']._serialized_start=619
+  _globals['_MASKEDSCORES']._serialized_end=703
+  _globals['_BLINDEDCOMPARISONS']._serialized_start=705
+  _globals['_BLINDEDCOMPARISONS']._serialized_end=771
+  _globals['_DECIDEREQUEST']._serialized_start=774
+  _globals['_DECIDEREQUEST']._serialized_end=988
+  _globals['_DECIDEREPLY']._serialized_start=991
+  _globals['_DECIDEREPLY']._serialized_end=1120
+  _globals['_RECODEREQUEST']._serialized_start=1122
+  _globals['_RECODEREQUEST']._serialized_end=1224
+  _globals['_REFRESHREQUEST']._serialized_start=1226
+  _globals['_REFRESHREQUEST']._serialized_end=1341
+  _globals['_REFRESHBITSREQUEST']._serialized_start=1343
+  _globals['_REFRESHBITSREQUEST']._serialized_end=1454
+  _globals['_KEYID']._serialized_start=1456
+  _globals['_KEYID']._serialized_end=1475
+  _globals['_KEYLIST']._serialized_start=1477
+  _globals['_KEYLIST']._serialized_end=1528
+  _globals['_WRAPPEDKEY']._serialized_start=1530
+  _globals['_WRAPPEDKEY']._serialized_end=1594
+  _globals['_DESTROYKEYREQUEST']._serialized_start=1596
+  _globals['_DESTROYKEYREQUEST']._serialized_end=1647
+  _globals['_AUTHENTICATION']._serialized_start=1650
+  _globals['_AUTHENTICATION']._serialized_end=2404
 # @@protoc_insertion_point(module_scope)

@@ -82,21 +82,25 @@ Global___Concealed: _TypeAlias = Concealed  # noqa: Y015
 
 @_typing.final
 class Ciphertexts(_message.Message):
-    """NTRU ciphertexts, or ring ciphertexts in NTT form: c0, then the 32 bytes that c1 is drawn from."""
+    """Fresh ciphertexts, one after another. Ring ciphertexts are in NTT form."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    BODIES_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def bodies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    BODY_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    body: _builtins.bytes
+    """NTRU ciphertexts whole, or each ring ciphertext's c0."""
+    seed: _builtins.bytes
+    """The AES-256 key that every c1 is drawn from."""
     def __init__(
         self,
         *,
-        bodies: _abc.Iterable[_builtins.bytes] | None = ...,
+        body: _builtins.bytes = ...,
+        seed: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bodies", b"bodies"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
