@@ -179,10 +179,16 @@ class Ring:
 
     def tile(self, ciphertexts: Floats) -> Tiled:
         """Ciphertexts in the compact form that `scan` reads."""
-        require_shape(ciphertexts, len(ciphertexts), 2, 2, self.degree)
         tiled = np.empty(self.tiled_shape(len(ciphertexts)), dtype=np.int32)
-        scan.tile(tiled, ciphertexts, self._tables)
+        self.tile_into(tiled, 0, ciphertexts)
         return tiled
+
+    def tile_into(self, tiled: Tiled, start: int, ciphertexts: Floats) -> None:
+        require_shape(tiled, *self.tiled_shape(tiled.shape[1]))
+        require_shape(ciphertexts, len(ciphertexts), 2, 2, self.degree)
+        if not 0 <= start <= tiled.shape[1] - len(ciphertexts):
+            raise ValueError(f"{len(ciphertexts)} from {start} do not fit shape {tiled.shape}")
+        scan.tile(tiled, start, ciphertexts, self._tables)
 
     def untile(self, tiled: Tiled, out: Floats) -> None:
         require_shape(out, len(out), 2, 2, self.degree)

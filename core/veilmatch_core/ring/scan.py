@@ -32,15 +32,15 @@ _PAIR = 2 * WIDTH
 _TILES_AT_ONCE = 4
 
 
-@kernel(writes("int32", 4), reads("float64", 4), reads("float64", 3))
-def tile(tiled: Array, ciphertexts: Array, tables: Array) -> None:
-    count, n = len(ciphertexts), ciphertexts.shape[3]
+@kernel(writes("int32", 4), types.intp, reads("float64", 4), reads("float64", 3))
+def tile(tiled: Array, start: int, ciphertexts: Array, tables: Array) -> None:
+    count, n = tiled.shape[1], ciphertexts.shape[3]
     for first in range(0, len(tiled), _TILES_AT_ONCE):
         p = modulus(tables[first * WIDTH // n, 2, 0])
-        for poly in range(2 * count):
+        for poly in range(2 * len(ciphertexts)):
             for t in range(first, first + _TILES_AT_ONCE):
                 values = load(ciphertexts, 2 * poly * n + t * WIDTH)
-                store(tiled, (2 * t * count + poly) * WIDTH, centre(values, p))
+                store(tiled, (2 * (t * count + start) + poly) * WIDTH, centre(values, p))
 
 
 @kernel(writes("float64", 4), reads("int32", 4))

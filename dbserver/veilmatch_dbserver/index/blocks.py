@@ -6,7 +6,7 @@ merged scores with one relinearisation, in place of one for each page.
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ from veilmatch_core.ring import Evaluator, Tiled
 from veilmatch_core.templates import Floats
 from veilmatch_dbserver.matching.scores import butterfly
 from veilmatch_dbserver.storage.pages import Page
+
+_GROUP_LEVELS = 3  # An orbit is made in groups that stay in the processor's cache.
 
 
 class BlockId(NamedTuple):
@@ -95,20 +97,30 @@ class Builder:
         return frozenset()
 
 
-Spread = Callable[[Callable[[int], object], int], None]
+Spread = Callable[[Callable[[int], object], Sequence[int]], Iterable[object]]
+
+
+def _images(evaluator: Evaluator, layout: Layout, ciphertext: Floats, levels: range) -> Floats:
+    """Its images under every subset of these levels' automorphisms."""
+    images = np.empty((1 << len(levels), *ciphertext.shape))
+    images[0] = ciphertext
+    for i, level in enumerate(levels):
+        for g in range(1 << i):
+            evaluator.automorphism(images[g], layout.galois_element(level), images[(1 << i) + g])
+    return images
 
 
 def orbit(
     evaluator: Evaluator, layout: Layout, reversed_probe: Floats, depth: int, spread: Spread
 ) -> Tiled:
-    """Its first 2^d entries serve a block of any depth d. `spread(f, n)` calls f(0) to f(n - 1)."""
-    images = np.empty((1 << depth, *reversed_probe.shape))
-    images[0] = reversed_probe
+    """Its first 2^d entries serve a block of any depth d. `spread` is a `map` over threads."""
+    low = min(depth, _GROUP_LEVELS)
+    firsts = _images(evaluator, layout, reversed_probe, range(low, depth))
+    tiled = np.empty(evaluator.ring.tiled_shape(1 << depth), dtype=np.int32)
 
-    def extend(level: int) -> None:
-        half, element = 1 << level, layout.galois_element(level)
-        spread(lambda g: evaluator.automorphism(images[g], element, out=images[half + g]), half)
+    def fill(group: int) -> None:
+        images = _images(evaluator, layout, firsts[group], range(low))
+        evaluator.ring.tile_into(tiled, group << low, images)
 
-    for level in range(depth):
-        extend(level)
-    return evaluator.ring.tile(images)
+    list(spread(fill, range(len(firsts))))
+    return tiled

@@ -27,7 +27,6 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _LONGEST_STALE_SECONDS = 60  # Under constant writing, warming waits no longer than this.
-_LEAST_SPREAD = 8
 
 
 @dataclass
@@ -92,10 +91,6 @@ class Shard:
     def _map(self, function: Callable[[T], U], items: Sequence[T]) -> Iterable[U]:
         return map(function, items) if len(items) < 2 else self._scanners.map(function, items)
 
-    def _spread(self, function: Callable[[int], object], count: int) -> None:
-        parts = max(1, min(self._threads, count // _LEAST_SPREAD))
-        list(self._map(lambda part: [function(i) for i in range(part, count, parts)], range(parts)))
-
     def scan(
         self,
         gallery_id: int,
@@ -111,7 +106,7 @@ class Shard:
             depth = max(block.id.depth for block in blocks if block.id.key_id == key_id)
             evaluator = self._evaluators(key_id)
             orbits[key_id] = orbit(
-                evaluator, scheme.layout, reversed_probes[key_id], depth, self._spread
+                evaluator, scheme.layout, reversed_probes[key_id], depth, self._map
             )
         # Enough segments at a time to fill the scan kernel, and few enough to occupy every thread.
         filling = BLOCKS_AT_ONCE * len(snapshots) / max(len(blocks), 1)
