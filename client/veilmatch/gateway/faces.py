@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -16,13 +17,12 @@ from veilmatch.gateway import bodies, schemas
 from veilmatch.gateway.bodies import FORM, JSON
 from veilmatch.gateway.guard import MAX_REQUESTS
 from veilmatch.gateway.handles import Handles
-from veilmatch.gateway.limits import Quota
 from veilmatch.gateway.liveness import Action, Attempt, Liveness
 from veilmatch.gateway.tokens import Token
 from veilmatch.results import Identification, TemplateId, Verification
 from veilmatch.samples import Embeddings
-from veilmatch_core.errors import DamagedPage, VeilmatchError
 from veilmatch_core.names import checked_name
+from veilmatch_service.rates import Rates
 
 R = TypeVar("R", TemplateId, Verification, Identification)
 
@@ -78,7 +78,7 @@ class _Pipeline:
 
 def routes(handles: Handles, liveness: Liveness | None) -> APIRouter:
     router, pipeline = APIRouter(tags=["Faces"]), _Pipeline(handles, liveness)
-    misses = Quota(3600, "searches an hour that find nobody")
+    rates = Rates()
 
     @router.post("/verify", openapi_extra=bodies.described(schemas.VerifyRequest, JSON, FORM))
     async def verify(request: Request) -> schemas.Verified:
@@ -105,17 +105,8 @@ def routes(handles: Handles, liveness: Liveness | None) -> APIRouter:
         token: Token = request.state.token
 
         def search(gallery: Gallery, face: Embeddings) -> Identification:
-            # It is charged first, so that parallel searches cannot pass the limit.
-            receipt = misses.spend(token.name, token.misses_per_hour)
-            try:
-                found = gallery.identify(face, body.top)
-            except VeilmatchError as error:
-                if not isinstance(error, DamagedPage):  # Which says that nobody was found.
-                    misses.refund(token.name, receipt)
-                raise
-            if found:
-                misses.refund(token.name, receipt)
-            return found
+            find = partial(gallery.identify, face, body.top)
+            return rates.search(f"token {token.name!r}", token.misses_per_hour, find)
 
         found, trace = await pipeline.run(request, "identify", body, search)
         return schemas.Identified(subjects=found, trace=trace)

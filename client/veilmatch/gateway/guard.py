@@ -9,10 +9,10 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from veilmatch.gateway.failures import ForeignRequest, failure, reply_to
-from veilmatch.gateway.limits import Quota
 from veilmatch.gateway.tokens import BadToken, Token, Tokens
 from veilmatch_core.errors import Overloaded, VeilmatchError
 from veilmatch_service.observability import log_fault
+from veilmatch_service.rates import Rates
 
 MAX_REQUESTS = 64
 
@@ -41,7 +41,7 @@ class Guard:
     def __init__(self, app: ASGIApp, tokens: Tokens, names: Iterable[str]) -> None:
         self._app, self._tokens = app, tokens
         self._names = {"localhost", *(name.lower() for name in names)}
-        self._calls, self._running = Quota(1, "calls a second"), 0
+        self._rates, self._running = Rates(), 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def secured(message: Message) -> None:
@@ -84,7 +84,7 @@ class Guard:
         if scheme.lower() != "bearer":
             raise BadToken("send a token in the header `Authorization: Bearer TOKEN`")
         token = self._tokens.recognise(secret.strip())
-        self._calls.spend(token.name, token.calls_per_second)
+        self._rates.count_call(f"token {token.name!r}", token.calls_per_second)
         if self._running > MAX_REQUESTS:
             raise Overloaded(f"the gateway is at its limit of {MAX_REQUESTS} requests at once")
         return token

@@ -8,13 +8,13 @@ from veilmatch_core.errors import MalformedCiphertext, VeilmatchError
 from veilmatch_core.names import checked_name
 from veilmatch_dbserver.access import registry
 from veilmatch_dbserver.access.client import Client, Right
-from veilmatch_dbserver.access.rates import Rates
 from veilmatch_dbserver.backend import Backend
 from veilmatch_dbserver.gallery import Gallery
 from veilmatch_dbserver.storage import audit
 from veilmatch_dbserver.storage.catalog import Catalog
 from veilmatch_proto.v1.database_pb2 import GalleryRef, Trace
 from veilmatch_service.calls import Context, caller_of
+from veilmatch_service.rates import Rates
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Gate:
         """For a call that only reads settings, and is not audited."""
         catalog = self._store.catalog.now()
         client = registry.recognise(self._store, catalog, caller_of(context))
-        self.rates.count_call(client)
+        self.rates.count_call(f"client {client.name!r}", client.calls_per_second)
         return Call(self._backend.metered(), catalog, client, audit.Event(client.name, action))
 
     @contextmanager

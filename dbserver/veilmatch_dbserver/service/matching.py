@@ -2,7 +2,7 @@
 
 from google.protobuf.empty_pb2 import Empty
 
-from veilmatch_core.errors import DamagedPage, InvalidArgument, LimitExceeded
+from veilmatch_core.errors import InvalidArgument, LimitExceeded
 from veilmatch_core.names import checked_name
 from veilmatch_dbserver.access.client import Right
 from veilmatch_dbserver.operations import enrolment, identification, verification
@@ -48,24 +48,16 @@ class MatchingCalls(Calls):
             gallery = call.gallery(request.gallery, Right.IDENTIFY)
             gallery.check_model(request.probe.model)
             call.catalog.require_current(request.probe.key_id)
-            self.gate.rates.count_miss(call.client)
-            missed = False
-            try:
+
+            def find() -> list[str]:
+                probe, key_ids = request.probe.ciphertext, call.catalog.key_ids
                 with self.searches.turn(context):
-                    subjects = identification.identify(
-                        call.backend,
-                        gallery,
-                        call.catalog.key_ids,
-                        request.probe.ciphertext,
-                        request.top,
+                    return identification.identify(
+                        call.backend, gallery, key_ids, probe, request.top
                     )
-                missed = not subjects
-            except DamagedPage:  # Which says that nobody was found.
-                missed = True
-                raise
-            finally:
-                if not missed:
-                    self.gate.rates.refund_miss(call.client)
+
+            caller = f"client {call.client.name!r}"
+            subjects = self.gate.rates.search(caller, call.client.misses_per_hour, find)
             call.event.outcome = "match" if subjects else "no match"
             if subjects:
                 call.subject(subjects[0])
