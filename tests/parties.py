@@ -23,8 +23,8 @@ from veilmatch_dbserver.index.shard import Shard
 from veilmatch_dbserver.keyring import Keyring
 from veilmatch_dbserver.matching.conceal import conceal
 from veilmatch_dbserver.operations import enrolment, galleries, identification, verification
+from veilmatch_dbserver.operations.current_key import with_first_key
 from veilmatch_dbserver.operations.erasure import Eraser
-from veilmatch_dbserver.operations.rotation import with_first_key
 from veilmatch_dbserver.storage.store import Store
 from veilmatch_dbserver.storage.templates import Template
 from veilmatch_proto.v1 import database_pb2

@@ -7,15 +7,16 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from veilmatch_core.schemes import Scheme
-from veilmatch_core.templates import Integers
+from veilmatch_core.templates import Floats
 from veilmatch_dbserver.authservers import AuthServers
 from veilmatch_dbserver.keyring import Keyring
-from veilmatch_dbserver.matching.scores import Scan, Scores
+from veilmatch_dbserver.matching.scores import Scan, Scores, merge_singles
 from veilmatch_dbserver.storage.pages import Page
 from veilmatch_proto.v1.authentication_pb2 import Admission
 
 S = TypeVar("S", bound=Scheme)
 Sample = TypeVar("Sample")
+Lane = tuple[Page, int]
 
 
 class Matcher(ABC, Generic[S, Sample]):
@@ -23,9 +24,6 @@ class Matcher(ABC, Generic[S, Sample]):
 
     def __init__(self, scheme: S, keyring: Keyring, authservers: AuthServers) -> None:
         self.scheme, self.keyring, self.authservers = scheme, keyring, authservers
-
-    def places(self, lanes: Sequence[tuple[Page, int]]) -> Integers:
-        return np.array([page.number * self.scheme.lanes + lane for page, lane in lanes])
 
     @abstractmethod
     def load(self, key_id: str, body: bytes) -> Sample:
@@ -35,9 +33,25 @@ class Matcher(ABC, Generic[S, Sample]):
     def evidence(self, sample: Sample) -> Admission:
         """What lets the key holder admit it."""
 
-    @abstractmethod
-    def compare(self, probe: Sample, lanes: Sequence[tuple[Page, int]]) -> list[Scores]:
+    def compare(self, probe: Sample, lanes: Sequence[Lane]) -> list[Scores]:
         """Scores against a few templates, laid out so that they do not show which."""
+        scores, size = [], self.scheme.layout.segment_pages
+        for key_id in {page.key_id for page, _ in lanes}:
+            same_key, evaluator = self._under(key_id, probe), self.keyring.evaluator(key_id)
+            chosen = [(page, lane) for page, lane in lanes if page.key_id == key_id]
+            for part in (chosen[start : start + size] for start in range(0, len(chosen), size)):
+                places = np.array([page.number * self.scheme.lanes + lane for page, lane in part])
+                products = self._products(same_key, part)
+                scores.append(merge_singles(evaluator, self.scheme.layout, products, places))
+        return scores
+
+    @abstractmethod
+    def _under(self, key_id: str, probe: Sample) -> Sample:
+        """The probe under this key."""
+
+    @abstractmethod
+    def _products(self, probe: Sample, lanes: Sequence[Lane]) -> list[Floats]:
+        """For each template, a ring ciphertext with its score in coefficient 0."""
 
     @abstractmethod
     def search(self, probe: Sample, gallery_id: int, key_ids: Sequence[str]) -> Scan:

@@ -15,8 +15,8 @@ from veilmatch_core.templates import Floats, Integers
 from veilmatch_dbserver.authservers import AuthServers, scheme_id
 from veilmatch_dbserver.keyring import Keyring
 from veilmatch_dbserver.matching.conceal import conceal, received
-from veilmatch_dbserver.matching.matcher import Matcher
-from veilmatch_dbserver.matching.scores import Scan, Scores, merge_singles
+from veilmatch_dbserver.matching.matcher import Lane, Matcher
+from veilmatch_dbserver.matching.scores import Scan, merge_singles
 from veilmatch_dbserver.storage import pages as stored_pages
 from veilmatch_dbserver.storage.database import Database
 from veilmatch_dbserver.storage.pages import Page, lane_flags
@@ -93,16 +93,14 @@ class NtruMatcher(Matcher[Ntru, NtruSample]):
         planes = conceal(evaluator, merged.ciphertext, merged.positions, flood, narrow=True)
         return pb.Admission(scheme=scheme_id(scheme), planes=planes)
 
-    def _scores(self, probe: NtruSample, templates: Integers, places: Integers) -> Scores:
+    def _products(self, probe: NtruSample, lanes: Sequence[Lane]) -> list[Floats]:
+        templates = np.array([self._lane(*lane) for lane in lanes])
         recoded, signs = self._recode(probe.key_id, templates + probe.ciphertext)
         rows, bits = self.scheme.rows_per_ring_ciphertext, self.scheme.bits
-        counts = [
+        return [
             self._inner_product(recoded[i // rows], i % rows * bits, row)
             for i, row in enumerate(signs)
         ]
-        return merge_singles(
-            self.keyring.evaluator(probe.key_id), self.scheme.layout, counts, places
-        )
 
     def _lane(self, page: Page, lane: int) -> Integers:
         size = self.scheme.ciphertext_bytes
@@ -110,18 +108,6 @@ class NtruMatcher(Matcher[Ntru, NtruSample]):
 
     def _live_lanes(self, page: Page) -> list[int]:
         return list(map(int, np.flatnonzero(lane_flags([page.live], self.scheme.lanes))))
-
-    def compare(self, probe: NtruSample, lanes: Sequence[tuple[Page, int]]) -> list[Scores]:
-        scores, size = [], _PAGES_AT_ONCE * self.scheme.lanes
-        for key_id in {page.key_id for page, _ in lanes}:
-            same_key = self._under(key_id, probe)
-            chosen = [(page, lane) for page, lane in lanes if page.key_id == key_id]
-            for part in (chosen[start : start + size] for start in range(0, len(chosen), size)):
-                places = self.places(part)
-                scores.append(
-                    self._scores(same_key, np.array([self._lane(*at) for at in part]), places)
-                )
-        return scores
 
     def search(self, probe: NtruSample, gallery_id: int, key_ids: Sequence[str]) -> Scan:
         """There is no index: every template costs the key holder a decryption."""

@@ -14,13 +14,11 @@ from veilmatch_dbserver.authservers import AuthServers, scheme_id
 from veilmatch_dbserver.index.interface import Index
 from veilmatch_dbserver.keyring import Keyring
 from veilmatch_dbserver.matching.conceal import conceal, received, uniform_mask
-from veilmatch_dbserver.matching.matcher import Matcher
+from veilmatch_dbserver.matching.matcher import Lane, Matcher
 from veilmatch_dbserver.matching.scores import (
     Scan,
-    Scores,
     finish_product,
     interleave,
-    merge_singles,
 )
 from veilmatch_dbserver.storage.pages import Page, lane_flags
 from veilmatch_proto.v1 import authentication_pb2 as pb
@@ -68,17 +66,8 @@ class RingMatcher(Matcher[RingScheme, RingSample]):
             products=conceal(evaluator, *interleave(evaluator, self._layout, norm, projections)),
         )
 
-    def compare(self, probe: RingSample, lanes: Sequence[tuple[Page, int]]) -> list[Scores]:
-        scores, size = [], self._layout.segment_pages
-        for key_id in {page.key_id for page, _ in lanes}:
-            same_key = self._under(key_id, probe)
-            chosen = [(page, lane) for page, lane in lanes if page.key_id == key_id]
-            for part in (chosen[start : start + size] for start in range(0, len(chosen), size)):
-                products = [self._times_reversed(self._in_lane_0(*at), same_key) for at in part]
-                scores.append(
-                    merge_singles(same_key.evaluator, self._layout, products, self.places(part))
-                )
-        return scores
+    def _products(self, probe: RingSample, lanes: Sequence[Lane]) -> list[Floats]:
+        return [self._times_reversed(self._in_lane_0(*lane), probe) for lane in lanes]
 
     def _in_lane_0(self, page: Page, lane: int) -> Floats:
         ciphertext = self._ring.from_coefficients(self._words(page.body))

@@ -7,35 +7,14 @@ from sqlalchemy import delete, insert, select
 
 from veilmatch_core.errors import Unavailable
 from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.operations.current_key import make_current
 from veilmatch_dbserver.operations.erasure import Eraser
 from veilmatch_dbserver.operations.refresh import PAGES_AT_ONCE, refresh
 from veilmatch_dbserver.storage import pages, revisions
-from veilmatch_dbserver.storage.catalog import Catalog
 from veilmatch_dbserver.storage.ledger import Kind
 from veilmatch_dbserver.storage.schema import keys, retired_keys
 from veilmatch_proto.v1.authentication_pb2 import DestroyKeyRequest, KeyId
 from veilmatch_proto.v1.database_pb2 import RotationProgress
-
-
-def with_first_key(backend: Backend, catalog: Catalog) -> Catalog:
-    """A new database takes the authentication server's newest key."""
-    if catalog.key_ids:
-        return catalog
-    if not (held := backend.authservers.ask(lambda stub: stub.ListKeys, Empty()).ids):
-        raise Unavailable("the authentication server holds no key")
-    return _make_current(backend, held[-1], after=())
-
-
-def _make_current(backend: Backend, key_id: str, after: tuple[str, ...]) -> Catalog:
-    security = backend.keyring.evaluator(key_id).public_key.parameters.security
-    with backend.store.database.writing() as connection:
-        revisions.take(connection)
-        if (
-            backend.store.catalog.within(connection).key_ids == after
-        ):  # Or another server was first.
-            revision = revisions.change_catalog(connection)
-            connection.execute(insert(keys).values(id=key_id, security=security, revision=revision))
-    return backend.store.catalog.now()
 
 
 def awaiting_destruction(backend: Backend) -> list[str]:
@@ -46,7 +25,7 @@ def awaiting_destruction(backend: Backend) -> list[str]:
 def rotate(backend: Backend, eraser: Eraser) -> Iterator[RotationProgress]:
     catalog = backend.store.catalog.now()
     if len(catalog.key_ids) == 1 and not awaiting_destruction(backend):
-        catalog = _make_current(
+        catalog = make_current(
             backend, _distribute(backend, catalog.key_ids[0]), after=catalog.key_ids
         )
     progress = RotationProgress(new_key_id=catalog.key_ids[0])

@@ -9,8 +9,9 @@ from google.protobuf.empty_pb2 import Empty
 from veilmatch_core.errors import VeilmatchError
 from veilmatch_dbserver.access.client import State
 from veilmatch_dbserver.backend import Backend
+from veilmatch_dbserver.operations.current_key import with_first_key
 from veilmatch_dbserver.operations.erasure import Eraser
-from veilmatch_dbserver.operations.rotation import awaiting_destruction, with_first_key
+from veilmatch_dbserver.operations.rotation import awaiting_destruction
 from veilmatch_dbserver.storage import pages, templates
 from veilmatch_dbserver.storage.catalog import Catalog
 from veilmatch_dbserver.storage.database import Database

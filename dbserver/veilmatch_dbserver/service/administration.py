@@ -9,6 +9,7 @@ from veilmatch_core.names import checked_name
 from veilmatch_dbserver.access import registry
 from veilmatch_dbserver.access.client import Client, Grant, Right
 from veilmatch_dbserver.operations import rotation, status
+from veilmatch_dbserver.operations.current_key import with_first_key
 from veilmatch_dbserver.service.base import Calls
 from veilmatch_dbserver.storage import audit, backup
 from veilmatch_proto.v1 import database_pb2 as pb
@@ -67,7 +68,7 @@ class AdministrationCalls(Calls):
     def RotateKey(self, request: Empty, context: Context) -> Iterator[pb.RotationProgress]:
         with self.gate.audited(context, "rotate key") as call:
             call.require_administrator()
-            rotation.with_first_key(call.backend, call.catalog)
+            with_first_key(call.backend, call.catalog)
             with self.rotations.turn(context):
                 yield from rotation.rotate(call.backend, self.eraser)
 

@@ -7,7 +7,7 @@ from google.protobuf.empty_pb2 import Empty
 from veilmatch_core.names import checked_name
 from veilmatch_dbserver.access.client import Right
 from veilmatch_dbserver.operations import galleries
-from veilmatch_dbserver.operations.rotation import with_first_key
+from veilmatch_dbserver.operations.current_key import with_first_key
 from veilmatch_dbserver.operations.verification import unknown_subject
 from veilmatch_dbserver.service.base import Calls, token_of
 from veilmatch_dbserver.storage import attempts, templates

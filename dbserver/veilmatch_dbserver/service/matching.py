@@ -6,7 +6,7 @@ from veilmatch_core.errors import InvalidArgument, LimitExceeded
 from veilmatch_core.names import checked_name
 from veilmatch_dbserver.access.client import Right
 from veilmatch_dbserver.operations import enrolment, identification, verification
-from veilmatch_dbserver.operations.rotation import with_first_key
+from veilmatch_dbserver.operations.current_key import with_first_key
 from veilmatch_dbserver.service.base import Calls, token_of
 from veilmatch_dbserver.storage import templates
 from veilmatch_dbserver.storage.templates import Template
