@@ -160,7 +160,7 @@ class Parties:
         """Every similarity by place, unrounded: what no party of a real deployment can compute."""
         matcher, scores = self.backend.matcher(gallery), {}
         sample = matcher.load(self.key.id, self.encrypt(gallery, probe))
-        for part in matcher.search(sample, gallery.id, [self.key.id]).scores:
+        for part in matcher.search(sample, gallery.id, [self.key.id], visible=False).scores:
             values = (
                 self.decrypt(conceal(self.evaluator, part.ciphertext, part.positions))
                 / gallery.scheme.unit

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +11,7 @@ from veilmatch_core.schemes import scheme_for
 from veilmatch_dbserver.cluster.packing import pack, unpack
 from veilmatch_dbserver.index.portion import Portion
 from veilmatch_dbserver.matching.scores import Scan, Scores
+from veilmatch_proto.v1.authentication_pb2 import Concealed
 
 galleries, counts, clusters = st.integers(1, 2**52), st.integers(0, 600), st.integers(1, 12)
 
@@ -44,10 +47,13 @@ def test_scores_cross_the_network_unchanged_and_in_page_order(security, dim):
         return Scores(key_id, ciphertext, np.sort(lanes), segment * size + lanes, segment)
 
     whole = [scores(*part) for part in [(0, "a"), (1, "a"), (1, "b"), (2, "b"), (2**20, "a")]]
+    whole[3] = replace(whole[3], concealed=Concealed(key_id="b", c0=b"0", c1=b"1", narrow=True))
     parts = [Scan([whole[1], whole[2], whole[4]], {3}), Scan([], set()), Scan(whole[::3], {9})]
     joined = unpack(scheme, [pack(scheme, part) for part in parts])
     assert joined.damaged == {3, 9}
     for got, sent in zip(joined.scores, whole, strict=True):
         assert (got.key_id, got.revision) == (sent.key_id, sent.revision)
-        assert np.array_equal(ring.to_words(got.ciphertext), ring.to_words(sent.ciphertext))
+        assert got.concealed == sent.concealed
+        if not sent.concealed:
+            assert np.array_equal(ring.to_words(got.ciphertext), ring.to_words(sent.ciphertext))
         assert np.array_equal([got.positions, got.places], [sent.positions, sent.places])

@@ -67,7 +67,7 @@ def test_exact_schemes_pass_a_score_equal_to_the_threshold_and_none_below(
     )
     matcher, decider = parties.backend.matcher(gallery), parties.backend.decider(gallery)
     probe = matcher.load(parties.key.id, parties.encrypt(gallery, embeddings[-1]))
-    scores = matcher.search(probe, gallery.id, [parties.key.id]).scores
+    scores = matcher.search(probe, gallery.id, [parties.key.id], visible=False).scores
     evidence = matcher.evidence(probe)
     for threshold in (np.median(clear[:-1]), np.median(clear[:-1]) + 1e-6, -1, 1):
         found = sorted(hit.place for hit in decider.hits(evidence, scores, threshold))

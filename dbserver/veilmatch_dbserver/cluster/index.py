@@ -63,11 +63,15 @@ class ClusterIndex:
         return self._members[: self._serving]
 
     def scan(
-        self, gallery_id: int, scheme: RingScheme, reversed_probes: Mapping[str, Floats]
+        self,
+        gallery_id: int,
+        scheme: RingScheme,
+        reversed_probes: Mapping[str, Floats],
+        visible: bool,
     ) -> Scan:
         if not (members := self._searchers()):
             raise Unavailable("the shards have not started yet")
-        job = (self._keys(reversed_probes), gallery_id, scheme, reversed_probes)
+        job = (self._keys(reversed_probes), gallery_id, scheme, reversed_probes, visible)
         calls = [m.call("scan", *job, Portion(m.number, len(members))) for m in members]
         return unpack(scheme, [call.result(self._settings.wait_seconds) for call in calls])
 

@@ -60,10 +60,11 @@ class Worker:
         gallery_id: int,
         scheme: RingScheme,
         reversed_probes: Mapping[str, Floats],
+        visible: bool,
         portion: Portion,
     ) -> PackedScan:
         self._keys.update(keys)
-        return pack(scheme, self._shard.scan(gallery_id, scheme, reversed_probes, portion))
+        return pack(scheme, self._shard.scan(gallery_id, scheme, reversed_probes, visible, portion))
 
     def blind(
         self, keys: Keys, theirs: bytes, ours: Integers, bits: int

@@ -13,9 +13,16 @@ from veilmatch_proto.v1.database_pb2 import Shard as ShardStatus
 
 class Index(Protocol):
     def scan(
-        self, gallery_id: int, scheme: RingScheme, reversed_probes: Mapping[str, Floats]
+        self,
+        gallery_id: int,
+        scheme: RingScheme,
+        reversed_probes: Mapping[str, Floats],
+        visible: bool,
     ) -> Scan:
-        """Scores for all that was committed before this call, in page order, or else an error."""
+        """Scores for all that was committed before this call, in page order, or else an error.
+
+        Visible ones are concealed too, so that this work is spread as well.
+        """
 
     def blind(self, key_id: str, theirs: Ciphertexts, ours: Integers, bits: int) -> Blinded:
         """The heavy step of a hidden decision."""

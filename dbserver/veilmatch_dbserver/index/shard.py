@@ -3,8 +3,11 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
+
+import numpy as np
 
 from veilmatch_core.errors import UnknownGallery, WrongKey
 from veilmatch_core.ring import Tiled, ring_for
@@ -16,6 +19,7 @@ from veilmatch_dbserver.index.cache import BlockCache
 from veilmatch_dbserver.index.portion import WHOLE, Portion
 from veilmatch_dbserver.index.segment import Evaluators, Segment, Snapshot
 from veilmatch_dbserver.matching.blinding import Blinded, blind
+from veilmatch_dbserver.matching.conceal import blurred
 from veilmatch_dbserver.matching.scores import Scan
 from veilmatch_dbserver.storage import pages as stored_pages
 from veilmatch_dbserver.storage.database import Database
@@ -96,6 +100,7 @@ class Shard:
         gallery_id: int,
         scheme: RingScheme,
         reversed_probes: Mapping[str, Floats],
+        visible: bool,
         portion: Portion = WHOLE,
     ) -> Scan:
         snapshots = self._snapshots(*self._survey(gallery_id, scheme, portion))
@@ -112,19 +117,27 @@ class Shard:
         filling = BLOCKS_AT_ONCE * len(snapshots) / max(len(blocks), 1)
         size = max(1, min(round(filling), len(snapshots) // self._threads))
         chunks = [snapshots[start : start + size] for start in range(0, len(snapshots), size)]
-        return Scan.joined(self._map(lambda chunk: self._scan(scheme, chunk, orbits), chunks))
+        scan = partial(self._scan, scheme, orbits, visible)
+        return Scan.joined(self._map(scan, chunks))
 
     def _scan(
-        self, scheme: RingScheme, snapshots: list[Snapshot], orbits: Mapping[str, Tiled]
+        self,
+        scheme: RingScheme,
+        orbits: Mapping[str, Tiled],
+        visible: bool,
+        snapshots: list[Snapshot],
     ) -> Scan:
         products: dict[BlockId, Floats] = {}
         for key_id, query in orbits.items():
             blocks = {b.id: b.tiled for s in snapshots for b in s.blocks if b.id.key_id == key_id}
             scanned = ring_for(scheme.parameters).scan([*blocks.values()], query)
             products.update(zip(blocks, scanned, strict=True))
-        return Scan.joined(
-            snapshot.scores(scheme, self._evaluators, products) for snapshot in snapshots
-        )
+        scan = Scan.joined(each.scores(scheme, self._evaluators, products) for each in snapshots)
+        if visible:
+            for i, scores in enumerate(scan.scores):
+                concealed = blurred(self._evaluators(scores.key_id), scheme, scores)
+                scan.scores[i] = replace(scores, ciphertext=np.empty(0), concealed=concealed)
+        return scan
 
     def blind(self, key_id: str, theirs: Ciphertexts, ours: Integers, bits: int) -> Blinded:
         return blind(self._evaluators(key_id), theirs, ours, bits)

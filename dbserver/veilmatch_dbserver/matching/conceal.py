@@ -4,7 +4,9 @@ import numpy as np
 
 from veilmatch_core import randomness, wire
 from veilmatch_core.ring import Evaluator, Ring
+from veilmatch_core.schemes import Scheme
 from veilmatch_core.templates import Floats, Integers
+from veilmatch_dbserver.matching.scores import Scores
 from veilmatch_proto.v1 import authentication_pb2 as pb
 from veilmatch_service.statuses import from_other_server
 
@@ -37,6 +39,12 @@ def conceal(
         c1=c1.tobytes(),
         narrow=narrow,
     )
+
+
+def blurred(evaluator: Evaluator, scheme: Scheme, scores: Scores) -> pb.Concealed:
+    """Scores that the key holder may read, but for their low digits."""
+    blur = randomness.within(int(scheme.blur * scheme.unit), len(scores))
+    return conceal(evaluator, scores.ciphertext, scores.positions, blur, narrow=True)
 
 
 def uniform_mask(ring: Ring, count: int) -> Integers:

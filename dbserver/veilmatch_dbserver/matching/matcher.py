@@ -54,8 +54,8 @@ class Matcher(ABC, Generic[S, Sample]):
         """For each template, a ring ciphertext with its score in coefficient 0."""
 
     @abstractmethod
-    def search(self, probe: Sample, gallery_id: int, key_ids: Sequence[str]) -> Scan:
-        """Scores against a gallery whose pages are under these keys."""
+    def search(self, probe: Sample, gallery_id: int, key_ids: Sequence[str], visible: bool) -> Scan:
+        """Scores against a gallery under these keys. Visible ones may come concealed already."""
 
     @abstractmethod
     def check_page(self, body: bytes) -> None:

@@ -109,7 +109,9 @@ class NtruMatcher(Matcher[Ntru, NtruSample]):
     def _live_lanes(self, page: Page) -> list[int]:
         return list(map(int, np.flatnonzero(lane_flags([page.live], self.scheme.lanes))))
 
-    def search(self, probe: NtruSample, gallery_id: int, key_ids: Sequence[str]) -> Scan:
+    def search(
+        self, probe: NtruSample, gallery_id: int, key_ids: Sequence[str], visible: bool
+    ) -> Scan:
         """There is no index: every template costs the key holder a decryption."""
         with self._database.reading() as connection:
             count = stored_pages.count(connection, gallery_id)

@@ -75,9 +75,11 @@ class RingMatcher(Matcher[RingScheme, RingSample]):
             ciphertext, self._ring.monomial(-lane * self._layout.width)
         )
 
-    def search(self, probe: RingSample, gallery_id: int, key_ids: Sequence[str]) -> Scan:
+    def search(
+        self, probe: RingSample, gallery_id: int, key_ids: Sequence[str], visible: bool
+    ) -> Scan:
         reversed_probes = {key_id: self._under(key_id, probe).reversed for key_id in key_ids}
-        return self._index.scan(gallery_id, self.scheme, reversed_probes)
+        return self._index.scan(gallery_id, self.scheme, reversed_probes, visible)
 
     def check_page(self, body: bytes) -> None:
         self._words(body)

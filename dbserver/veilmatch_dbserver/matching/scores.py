@@ -12,6 +12,7 @@ from veilmatch_core.layout import Layout
 from veilmatch_core.ring import Evaluator
 from veilmatch_core.schemes import RingScheme
 from veilmatch_core.templates import Floats, Integers
+from veilmatch_proto.v1.authentication_pb2 import Concealed
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Scores:
     positions: Integers  # Ascending.
     places: Integers
     revision: int = 0  # Templates enrolled after this revision are not among them.
+    concealed: Concealed | None = field(default=None, repr=False)  # Then the ciphertext is empty.
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from veilmatch_core import randomness
 from veilmatch_core.errors import ProtocolError
 from veilmatch_dbserver.authservers import DEADLINE_SECONDS, Line, scheme_id
-from veilmatch_dbserver.matching.conceal import conceal
+from veilmatch_dbserver.matching.conceal import blurred
 from veilmatch_dbserver.matching.decider import Decider
 from veilmatch_dbserver.matching.scores import Hit, Scores, hits_at
 from veilmatch_proto.v1 import authentication_pb2 as pb
@@ -36,9 +35,9 @@ class VisibleDecider(Decider):
         return hits_at(scores, ranking)
 
     def _conceal(self, scores: Scores) -> pb.Concealed:
-        blur = randomness.within(int(self.scheme.blur * self.scheme.unit), len(scores))
-        evaluator = self.keyring.evaluator(scores.key_id)
-        return conceal(evaluator, scores.ciphertext, scores.positions, blur, narrow=True)
+        return scores.concealed or blurred(
+            self.keyring.evaluator(scores.key_id), self.scheme, scores
+        )
 
     def best(self, subjects: dict[Hit, str], threshold: float, top: int) -> list[str]:
         return list(dict.fromkeys(subjects.values()))[:top]

@@ -24,7 +24,7 @@ def identify(
     )
     probe = matcher.load(key_ids[0], ciphertext)
     evidence = matcher.evidence(probe)
-    scores, damaged = matcher.search(probe, gallery.id, key_ids)
+    scores, damaged = matcher.search(probe, gallery.id, key_ids, not gallery.settings.hide_scores)
     threshold = gallery.search_threshold(sum(map(len, scores)))
     if not scores:
         backend.authservers.ask(lambda stub: stub.Admit, evidence)
