@@ -39,6 +39,7 @@ class _Gallery:
     stored_revisions: dict[int, int] = field(default_factory=dict)  # Of other shards' too.
     revision: int = -1
     warmed_revision: int | None = None
+    settled: Portion | None = None  # What is built, unless pages have changed since.
     warmed_at: float = field(default_factory=time.monotonic)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -54,9 +55,10 @@ class Shard:
         self._scanners = background_pool(threads, "scan")
         self._builders = background_pool(threads, "build")
         self._galleries: dict[int, _Gallery] = {}
+        self._newest_revision = -1  # That warming has seen.
 
     def _gallery(self, gallery_id: int) -> _Gallery:
-        return self._galleries.setdefault(gallery_id, _Gallery())
+        return self._galleries.get(gallery_id) or self._galleries.setdefault(gallery_id, _Gallery())
 
     def _segment(
         self, gallery: _Gallery, gallery_id: int, scheme: RingScheme, number: int
@@ -147,8 +149,14 @@ class Shard:
             self._galleries.pop(gallery_id, None)
         if self._cache:
             self._cache.drop_galleries(lambda gallery_id: gallery_id not in galleries)
+        with self._database.reading() as connection:
+            changed = stored_pages.changed_galleries(connection, galleries, self._newest_revision)
+        for gallery_id, revision in changed.items():
+            self._gallery(gallery_id).settled = None
+            self._newest_revision = max(self._newest_revision, revision)
         for gallery_id, scheme in galleries.items():
-            gallery = self._gallery(gallery_id)
+            if (gallery := self._gallery(gallery_id)).settled == portion:
+                continue
             segments, depth = self._survey(gallery_id, scheme, portion)
             with gallery.lock:  # Let go of what another shard has taken over.
                 ours = portion.segments(gallery_id, len(gallery.stored_revisions))
@@ -158,7 +166,7 @@ class Shard:
             gallery.warmed_revision = gallery.revision
             if quiet or time.monotonic() - gallery.warmed_at > _LONGEST_STALE_SECONDS:
                 self._snapshots(segments, depth)
-                gallery.warmed_at = time.monotonic()
+                gallery.warmed_at, gallery.settled = time.monotonic(), portion
 
     def forget(self, gallery_id: int, scheme: RingScheme, page_numbers: Collection[int]) -> None:
         gallery = self._gallery(gallery_id)
@@ -166,6 +174,7 @@ class Shard:
             with gallery.lock:
                 segment = self._segment(gallery, gallery_id, scheme, number)
             segment.forget(page_numbers)
+        gallery.settled = None
 
     def drop(self, gallery_id: int) -> None:
         for segment in list(self._galleries.pop(gallery_id, _Gallery()).segments.values()):

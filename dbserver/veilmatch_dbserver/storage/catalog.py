@@ -13,6 +13,7 @@ from veilmatch_dbserver.storage import schema
 from veilmatch_dbserver.storage.database import Database
 
 _REVISION = select(schema.deployment.c.catalog_revision)
+_GALLERIES = select(*schema.galleries.c["id", "name", "scheme", "dim", "model", "settings"])
 _KEYS = select(schema.keys).order_by(schema.keys.c.revision.desc())
 
 
@@ -24,6 +25,7 @@ class Catalog:
     galleries: dict[str, Gallery]
     deleted_galleries: tuple[int, ...]  # Their rows have yet to be removed.
     clients: dict[str, Client]
+    by_row: dict[tuple[object, ...], Gallery]  # So that the next catalog parses only what changed.
 
     def gallery(self, name: str, gallery_id: int = 0) -> Gallery:
         if name not in self.galleries:
@@ -42,25 +44,27 @@ class Catalog:
             )
 
 
-def read(connection: Connection) -> Catalog:
+def read(connection: Connection, before: Catalog | None = None) -> Catalog:
     revision = connection.execute(_REVISION).scalar_one()
     keys = connection.execute(_KEYS).all()
     parameters = parameters_for(keys[0].security) if keys else None
-    rows = connection.execute(select(schema.galleries)).all()
-    galleries = {
-        row.name: Gallery(
-            row.id,
-            row.name,
-            scheme_for(row.scheme, parameters, row.dim),
-            row.model,
-            Settings.from_json(row.settings),
-        )
-        for row in rows
-        if row.name is not None and parameters is not None
-    }
-    deleted = tuple(row.id for row in rows if row.name is None)
+    rows = connection.execute(_GALLERIES).all()
+    known, by_row = before.by_row if before else {}, {}
+    for row in map(tuple, rows):
+        gallery_id, name, scheme, dim, model, settings = row
+        if name is not None and parameters is not None:
+            by_row[row] = known.get(row) or Gallery(
+                gallery_id,
+                name,
+                scheme_for(scheme, parameters, dim),
+                model,
+                Settings.from_json(settings),
+            )
+    galleries = {gallery.name: gallery for gallery in by_row.values()}
+    deleted = tuple(gallery_id for gallery_id, name, *_ in rows if name is None)
     clients = {row.id: Client.from_row(row) for row in connection.execute(select(schema.clients))}
-    return Catalog(revision, tuple(key.id for key in keys), parameters, galleries, deleted, clients)
+    key_ids = tuple(key.id for key in keys)
+    return Catalog(revision, key_ids, parameters, galleries, deleted, clients, by_row)
 
 
 class CatalogCache:
@@ -76,12 +80,12 @@ class CatalogCache:
         catalog = self._catalog
         if catalog is None or catalog.revision != revision:
             with self._database.snapshot() as connection:
-                catalog = self._catalog = read(connection)
+                catalog = self._catalog = read(connection, catalog)
         return catalog
 
     def within(self, connection: Connection) -> Catalog:
         """As a writing transaction sees it, once that has taken its revision."""
         catalog = self._catalog
         if catalog is None or catalog.revision != connection.execute(_REVISION).scalar_one():
-            return read(connection)
+            return read(connection, catalog)
         return catalog

@@ -82,6 +82,11 @@ _CHANGED = (
     .where(_IN_GALLERY, pages.c.revision > bindparam("since"))
     .group_by(text("1"))
 )
+_CHANGED_GALLERIES = (
+    select(pages.c.gallery_id, func.max(pages.c.revision))
+    .where(pages.c.gallery_id.in_(bindparam("galleries")), pages.c.revision > bindparam("since"))
+    .group_by(pages.c.gallery_id)
+)
 _WITH_ROOM = (
     WITH_BODIES.where(_IN_GALLERY, pages.c.key_id == bindparam("key"), text("free > 0"))
     .order_by(pages.c.number)
@@ -111,6 +116,12 @@ def changed_segments(
     """The revision of each run of `size` pages that has changed after this one."""
     rows = connection.execute(_CHANGED, {"gallery": gallery_id, "size": size, "since": since})
     return {int(segment): revision for segment, revision in rows}
+
+
+def changed_galleries(connection: Connection, ids: Iterable[int], since: int) -> dict[int, int]:
+    """The revision of each of these galleries whose pages have changed after this one."""
+    rows = connection.execute(_CHANGED_GALLERIES, {"galleries": list(ids), "since": since})
+    return dict(rows.all())
 
 
 def first_with_room(connection: Connection, gallery_id: int, key_id: str) -> Page | None:
