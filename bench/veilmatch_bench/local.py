@@ -20,12 +20,16 @@ _START_SECONDS = 300  # The very first start compiles the kernels.
 _STOP_SECONDS = 60
 
 
+def _free_address() -> str:
+    """A connection that we close first keeps the system from giving the port away for a minute."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with socket.create_connection(server.getsockname()):
+            server.accept()[0].close()
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
 def free_addresses(count: int) -> list[str]:
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [f"127.0.0.1:{bound.getsockname()[1]}" for bound in sockets]
+    return [_free_address() for _ in range(count)]
 
 
 class LocalDeployment:
@@ -67,7 +71,7 @@ class LocalDeployment:
                 stack.enter_context(self.log(server).open("ab")) if self._log_to_files else None
             )
             self.processes[server] = subprocess.Popen(
-                [*COMMAND, "serve", party, self.folder / server, "--stop-with-stdin", *options],
+                [*COMMAND, "--stop-with-stdin", "serve", party, self.folder / server, *options],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

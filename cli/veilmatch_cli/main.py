@@ -6,6 +6,7 @@ import os
 import pkgutil
 import signal
 import sys
+import threading
 import traceback
 
 import click
@@ -15,10 +16,19 @@ from veilmatch_cli.output import EXIT_ERROR
 from veilmatch_core.errors import VeilmatchError
 
 
+def _stop_at_end_of_stdin() -> None:
+    while os.read(0, 4096):
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="veilmatch")
-def cli() -> None:
+@click.option("--stop-with-stdin", is_flag=True, hidden=True)  # For a child of ours.
+def cli(stop_with_stdin: bool) -> None:
     """Face verification on encrypted templates. Start with `veilmatch demo`."""
+    if stop_with_stdin:
+        threading.Thread(target=_stop_at_end_of_stdin, daemon=True).start()
 
 
 for _module in pkgutil.iter_modules(commands.__path__):

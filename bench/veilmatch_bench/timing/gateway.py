@@ -36,7 +36,8 @@ def running_gateway(
         with (
             log.open("wb") as errors,
             subprocess.Popen(
-                [*COMMAND, "gateway", "--json", *own, *options],
+                [*COMMAND, "--stop-with-stdin", "gateway", "--json", *own, *options],
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 env=env,

@@ -3,8 +3,6 @@
 import os
 import shlex
 import shutil
-import signal
-import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -28,7 +26,6 @@ _auth_address = click.option(
     help="Where the database server reaches it.",
     **_ADDRESS,
 )
-_stop_with_stdin = click.option("--stop-with-stdin", is_flag=True, hidden=True)
 
 
 def export_reminder(folder: object) -> str:
@@ -100,15 +97,6 @@ def init(
         click.echo(export_reminder(directory / "authserver"))
 
 
-def _stop_at_end_of_stdin() -> None:
-    def wait() -> None:
-        while os.read(0, 4096):
-            pass
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=wait, daemon=True).start()
-
-
 @click.group()
 def serve() -> None:
     """Run one server, until SIGTERM."""
@@ -117,26 +105,20 @@ def serve() -> None:
 @serve.command("authserver")
 @click.argument("folder", type=FOLDER)
 @_key_passphrase_option
-@_stop_with_stdin
-def serve_authserver(folder: Path, passphrase_file: Path | None, stop_with_stdin: bool) -> None:
+def serve_authserver(folder: Path, passphrase_file: Path | None) -> None:
     """The authentication server, alone with the secret key."""
     from veilmatch_authserver import server
 
-    if stop_with_stdin:
-        _stop_at_end_of_stdin()
     server.serve(folder, key_passphrase(folder, passphrase_file))
 
 
 @serve.command("dbserver")
 @click.argument("folder", type=FOLDER)
 @click.option("--ray", metavar="ADDRESS|local", help="Spread the search index over a Ray cluster.")
-@_stop_with_stdin
-def serve_dbserver(folder: Path, ray: str | None, stop_with_stdin: bool) -> None:
+def serve_dbserver(folder: Path, ray: str | None) -> None:
     """The database server, which stores and compares ciphertexts."""
     from veilmatch_dbserver import server
 
-    if stop_with_stdin:
-        _stop_at_end_of_stdin()
     server.serve(folder, ray)
 
 
