@@ -40,7 +40,8 @@ def compare(
         yield pb.DecideReply(shares=encrypt(key, plaintexts))
         blinded = next(requests, pb.DecideRequest()).blinded.comparisons
         phases = [decrypt(keys, comparison) for comparison in blinded]
-        if [len(part) for part in phases] != [1 if few else parameters.degree] * len(plaintexts):
+        expected = shares.comparisons_for(len(batch), bits, parameters)
+        if [len(part) for part in phases] != [1 if few else parameters.degree] * expected:
             raise ProtocolError("the blinded comparisons have the wrong shape")
         decisions = np.concatenate(phases) > 0 if few else _any_zero(ring, phases, batch, bits)
         yield pb.DecideReply(decisions=decisions.astype(np.uint8).tobytes())
@@ -57,12 +58,13 @@ def _monomials(ring: Ring, batch: Integers, bits: int) -> Floats:
 
 def _prefixes(ring: Ring, batch: Integers, bits: int) -> Floats:
     """Plaintext i holds, in slots, each share without its top bit and its lowest i bits."""
-    slots = np.zeros(ring.degree, dtype=np.int32)
-    slots[: len(batch)] = batch % 2 ** (bits - 1)
+    slots = np.resize(batch % 2 ** (bits - 1), ring.degree).astype(np.int32)
     return ring.encode_slots(slots >> np.arange(bits - 1, dtype=np.int32)[:, None])
 
 
 def _any_zero(ring: Ring, phases: list[Integers], batch: Integers, bits: int) -> NDArray[np.bool_]:
     """A zero says that the subtraction borrows, or that it does not: the flip decides which."""
-    found = np.min([ring.decode_slots(part) for part in phases], axis=0)[: len(batch)] == 0
+    zeros = np.min([ring.decode_slots(part) for part in phases], axis=0) == 0
+    found = np.zeros(len(batch), dtype=np.bool_)
+    found[np.flatnonzero(zeros) % len(batch)] = True
     return np.asarray(found ^ (batch >> (bits - 1)).astype(np.bool_))

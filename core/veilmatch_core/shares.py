@@ -35,5 +35,10 @@ def batches(shares: Integers, parameters: Parameters) -> list[Integers]:
 
 
 def ciphertexts_for(count: int, bits: int) -> int:
-    """How many ciphertexts each side sends for a batch of this many shares."""
+    """How many ciphertexts the key holder sends for a batch of this many shares."""
     return count if count <= MOST_LOOK_UPS else bits - 1
+
+
+def comparisons_for(count: int, bits: int, parameters: Parameters) -> int:
+    """How many come back. A small batch is repeated over the slots, so each holds several."""
+    return count if count <= MOST_LOOK_UPS else -(-(bits - 1) // (parameters.degree // count))

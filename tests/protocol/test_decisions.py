@@ -37,7 +37,9 @@ def test_every_pair_of_small_shares(parties, bits):
         assert np.array_equal(decided(parties, z, r, bits), (z - r) % 2**bits < 2 ** (bits - 1))
 
 
-@pytest.mark.parametrize("count", [1, shares.MOST_LOOK_UPS, shares.MOST_LOOK_UPS + 1, 4096])
+@pytest.mark.parametrize(
+    "count", [1, shares.MOST_LOOK_UPS, shares.MOST_LOOK_UPS + 1, 373, 1365, 2049, 4096]
+)
 @pytest.mark.parametrize("fewer_bits", [0, 1])
 def test_shares_at_and_around_the_cut(parties, parties_256, count, fewer_bits):
     rng = np.random.default_rng(count)

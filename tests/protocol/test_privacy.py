@@ -111,7 +111,8 @@ def search_view(parties, gallery, probe):
     masked, blinded = (message for message in received if isinstance(message, pb.DecideRequest))
     scores = np.concatenate([parties.decrypt(part) for part in masked.scores.scores]) / q
     phases = np.array([parties.decrypt(part) for part in blinded.blinded.comparisons])
-    slots = np.array(list(map(ring.decode_slots, phases)))[:, : len(scores)]
+    slots = np.array(list(map(ring.decode_slots, phases)))
+    slots = slots[:, : ring.degree // len(scores) * len(scores)].reshape(-1, len(scores))
     zero = (slots == 0).any(axis=0)
     return [scores, zero, (slots == 0).argmax(axis=0), np.array(list(sent[-1].decisions)), slots[0]]
 
@@ -275,3 +276,17 @@ def test_the_database_server_gets_back_only_ciphertexts_and_bits(parties):
     assert [len(body) / 8 / 4096 for body in bodies] == [1, shares.ciphertexts_for(16, 12)]
     for body in bodies:
         assert stats.kstest(np.frombuffer(body, "<u4") / q**0.5, "uniform").pvalue > 1e-8
+
+
+def test_a_small_batch_shows_each_prefix_under_its_own_factor_and_in_a_random_place(parties):
+    gallery, ring = parties.gallery(), ring_for(parties.parameters)
+    parties.fill(gallery, people(1024))
+    received, _ = parties.seen_during(lambda: parties.identify(gallery, PEOPLE[0] * -1))
+    replies = [ring.decode_slots(parties.decrypt(c)) for c in received[-1].blinded.comparisons]
+    slots = np.reshape(replies, (12, 1024))
+    assert np.array_equal(slots[11] == 0, slots[0] == 0)
+    zeros = slots[:11] == 0
+    assert zeros.sum(axis=0).max() == 1
+    assert stats.binomtest(int(zeros.sum()), 1024).pvalue > 1e-8
+    assert stats.chisquare(zeros.sum(axis=1)).pvalue > 1e-8
+    assert (np.diff(np.sort(slots[:11], axis=0), axis=0) == 0).sum() < 12

@@ -47,22 +47,24 @@ def _compare_prefixes(
 ) -> tuple[list[pb.Concealed], Integers]:
     """z < r when some prefix of z is a prefix of r that ends in 1, with that 1 cleared.
 
-    In each slot, a flip decides between testing z < r and z > r - 1. Each difference is multiplied
-    by a random number, and the prefixes are turned by a random amount. So the key holder sees
-    random values, and with probability one half a zero in a random place.
+    For each share, a flip decides between testing z < r and z > r - 1. Each difference is
+    multiplied by a random number, and the prefixes are turned by a random amount. So the key holder
+    sees random values, and with probability one half a zero in a random place.
     """
     ring, n, count = evaluator.ring, evaluator.ring.degree, bits - 1
-    flips, turns = (randomness.between(0, most, n).astype(np.int32) for most in (1, count - 1))
-    bounds, order = -flips, np.arange(count, dtype=np.int32)
-    bounds[: len(ours)] += ours % 2**count
-    ends = bounds >> order[:, None]
-    unreachable = (ends & 1 ^ flips ^ 1) << count  # So are the targets of a negative bound.
+    flips, turns = (randomness.between(0, most, len(ours)) for most in (1, count - 1))
+    per_share = (ours % 2**count - flips, flips, turns)
+    bounds, flipped, turned = (np.resize(row.astype(np.int32), n) for row in per_share)
+    ends = bounds >> np.arange(count, dtype=np.int32)[:, None]
+    unreachable = (ends & 1 ^ flipped ^ 1) << count  # So are the targets of a negative bound.
     prefixes[:, 0] -= ring.encode_slots(ends ^ 1 | unreachable)
     factors = randomness.between(1, SLOT_MODULUS - 1, count, n).astype(np.int32)
     factors[0, bounds < 0] = 0  # z > -1 always holds, and no prefix says so.
-    floods = randomness.within(ring.parameters.modulus // SLOT_MODULUS // 2 - _HEADROOM, count, n)
+    turned += ring.positions // len(ours)  # Each repetition of the batch takes the next prefix.
     comparisons = []
-    for reply, flood in enumerate(floods):
-        total = ring.pick_and_multiply(prefixes, factors, ((order - reply) % count).take(turns))
+    for reply in range(shares.comparisons_for(len(ours), bits, ring.parameters)):
+        picks = (turned + reply * (n // len(ours))) % count
+        total = ring.pick_and_multiply(prefixes, factors, picks)
+        flood = randomness.within(ring.parameters.modulus // SLOT_MODULUS // 2 - _HEADROOM, n)
         comparisons.append(conceal(evaluator, total, ring.positions, flood, narrow=True))
-    return comparisons, (flips[: len(ours)] ^ ours >> count ^ 1).astype(np.int64)
+    return comparisons, flips ^ ours >> count ^ 1
