@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -105,8 +104,7 @@ def routes(handles: Handles, liveness: Liveness | None) -> APIRouter:
         token: Token = request.state.token
 
         def search(gallery: Gallery, face: Embeddings) -> Identification:
-            find = partial(gallery.identify, face, body.top)
-            return rates.search(f"token {token.name!r}", token.misses_per_hour, find)
+            return rates.search(token.allowance, lambda: gallery.identify(face, body.top))
 
         found, trace = await pipeline.run(request, "identify", body, search)
         return schemas.Identified(subjects=found, trace=trace)

@@ -84,7 +84,7 @@ class Guard:
         if scheme.lower() != "bearer":
             raise BadToken("send a token in the header `Authorization: Bearer TOKEN`")
         token = self._tokens.recognise(secret.strip())
-        self._rates.count_call(f"token {token.name!r}", token.calls_per_second)
+        self._rates.count_call(token.allowance)
         if self._running > MAX_REQUESTS:
             raise Overloaded(f"the gateway is at its limit of {MAX_REQUESTS} requests at once")
         return token

@@ -24,6 +24,7 @@ from veilmatch_core.errors import (
 )
 from veilmatch_core.names import checked_name
 from veilmatch_service import folders
+from veilmatch_service.rates import Allowance
 
 Role = Literal["administer", "enrol", "verify", "identify"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -58,6 +59,11 @@ class Token(BaseModel):
     misses_per_hour: int
     created: AwareDatetime
     expires: AwareDatetime | None
+
+    @property
+    def allowance(self) -> Allowance:
+        limits = (self.calls_per_second, self.misses_per_hour)
+        return Allowance(self.name, f"token {self.name!r}", *limits)
 
     def may(self, gallery: str | None, *roles: Role) -> bool:
         """Whether it has any one of these roles, on this gallery or with None on all."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from sqlalchemy import Row
 
 from veilmatch_core.errors import PermissionDenied
+from veilmatch_service.rates import Allowance
 
 
 class Right(StrEnum):
@@ -51,6 +52,11 @@ class Client:
             "state": self.state.value,
             "strikes": "[]",
         }
+
+    @property
+    def allowance(self) -> Allowance:
+        limits = (self.calls_per_second, self.misses_per_hour)
+        return Allowance(self.id, f"client {self.name!r}", *limits)
 
     def may(self, gallery: str | None, *rights: Right) -> bool:
         """Whether it has any one of these rights."""

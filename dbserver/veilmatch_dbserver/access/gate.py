@@ -53,7 +53,7 @@ class Gate:
         """For a call that only reads settings, and is not audited."""
         catalog = self._store.catalog.now()
         client = registry.recognise(self._store, catalog, caller_of(context))
-        self.rates.count_call(f"client {client.name!r}", client.calls_per_second)
+        self.rates.count_call(client.allowance)
         return Call(self._backend.metered(), catalog, client, audit.Event(client.name, action))
 
     @contextmanager

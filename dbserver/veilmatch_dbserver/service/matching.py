@@ -56,8 +56,7 @@ class MatchingCalls(Calls):
                         call.backend, gallery, key_ids, probe, request.top
                     )
 
-            caller = f"client {call.client.name!r}"
-            subjects = self.gate.rates.search(caller, call.client.misses_per_hour, find)
+            subjects = self.gate.rates.search(call.client.allowance, find)
             call.event.outcome = "match" if subjects else "no match"
             if subjects:
                 call.subject(subjects[0])
