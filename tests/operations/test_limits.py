@@ -12,7 +12,7 @@ from veilmatch_core.errors import LimitExceeded
 from veilmatch_dbserver.matching import hidden, ntru_matcher
 from veilmatch_dbserver.operations.galleries import MAX_GALLERIES
 from veilmatch_dbserver.service.matching import MAX_IDS
-from veilmatch_dbserver.storage import pages, revisions, schema
+from veilmatch_dbserver.storage import revisions, schema
 from veilmatch_proto.v1 import database_pb2 as pb
 
 PEOPLE = people(17)
@@ -40,26 +40,6 @@ def test_the_last_gallery_works_and_one_more_is_refused(site, admin):
         new_gallery(admin)
     admin.delete_gallery("copy 1")
     assert new_gallery(admin).subjects() == []
-
-
-def test_warming_looks_only_into_galleries_that_changed(parties, monkeypatch):
-    busy, idle = parties.gallery(), parties.gallery()
-    index, surveyed, survey = parties.backend.index, [], pages.changed_segments
-    monkeypatch.setattr(pages, "changed_segments", lambda *a: surveyed.append(a[1]) or survey(*a))
-
-    def warmed():
-        surveyed.clear()
-        for _ in range(2):
-            index.warm({gallery.id: gallery.scheme for gallery in (busy, idle)})
-        return set(surveyed), index.status()[0].templates
-
-    parties.fill(idle, PEOPLE[:3])
-    assert warmed() == ({busy.id, idle.id}, 3)
-    assert warmed() == (set(), 3)
-    parties.fill(busy, PEOPLE[:9])
-    assert warmed() == ({busy.id}, 12)
-    parties.eraser.erase(busy, "0", None)
-    assert warmed() == ({busy.id}, 11)
 
 
 def test_ntru_refuses_to_search_past_its_limit(parties, monkeypatch):

@@ -40,6 +40,8 @@ class ClusterIndex:
         self._store, self._keyring = store, keyring
         self._members: list[Member] = []  # It only grows.
         self._serving = self._wanted = 0
+        self._page_counts: dict[int, int] = {}
+        self._counted_revision = -1
         self._stored_keys: dict[str, ray.ObjectRef[Any]] = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -98,11 +100,21 @@ class ClusterIndex:
         for member in self._members:
             member.warm(keys, galleries, Portion(member.number, max(serving, member.number + 1)))
 
+    def _index_bytes(self, galleries: Mapping[int, RingScheme]) -> int:
+        """Counts pages only in the galleries that are new to it, or have changed."""
+        with self._store.database.reading() as connection:
+            changed = pages.changed_galleries(connection, galleries, self._counted_revision)
+            known = self._page_counts.keys() - changed
+            self._page_counts = {
+                id_: self._page_counts[id_] if id_ in known else pages.count(connection, id_)
+                for id_ in galleries
+            }
+        self._counted_revision = max([self._counted_revision, *changed.values()])
+        return sum(self._page_counts[id_] * scheme.page_bytes for id_, scheme in galleries.items())
+
     def _grow(self, galleries: Mapping[int, RingScheme]) -> None:
         """One shard joins at a time, and takes part in searches once its portion is built."""
-        with self._store.database.reading() as connection:
-            size = sum(pages.count(connection, id_) * s.page_bytes for id_, s in galleries.items())
-        needed = math.ceil(size / 1e9 / self._settings.shard_gigabytes)
+        needed = math.ceil(self._index_bytes(galleries) / 1e9 / self._settings.shard_gigabytes)
         self._wanted = min(MAX_SHARDS, max(self._settings.shards, needed))
         if not self._members:
             self._add(self._wanted)

@@ -64,6 +64,7 @@ class Shard:
         self, gallery: _Gallery, gallery_id: int, scheme: RingScheme, number: int
     ) -> Segment:
         if number not in gallery.segments:
+            gallery.settled = None
             cache = self._cache.of(gallery_id, number) if self._cache else None
             gallery.segments[number] = Segment(
                 gallery_id, number, scheme, self._database, self._evaluators, cache
@@ -165,8 +166,13 @@ class Shard:
             quiet = gallery.warmed_revision in (None, gallery.revision)
             gallery.warmed_revision = gallery.revision
             if quiet or time.monotonic() - gallery.warmed_at > _LONGEST_STALE_SECONDS:
-                self._snapshots(segments, depth)
-                gallery.warmed_at, gallery.settled = time.monotonic(), portion
+                gallery.settled = portion  # First, so that an erasure meanwhile undoes it.
+                try:
+                    self._snapshots(segments, depth)
+                except BaseException:
+                    gallery.settled = None
+                    raise
+                gallery.warmed_at = time.monotonic()
 
     def forget(self, gallery_id: int, scheme: RingScheme, page_numbers: Collection[int]) -> None:
         gallery = self._gallery(gallery_id)
