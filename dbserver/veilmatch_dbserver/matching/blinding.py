@@ -56,8 +56,9 @@ def _compare_prefixes(
     per_share = (ours % 2**count - flips, flips, turns)
     bounds, flipped, turned = (np.resize(row.astype(np.int32), n) for row in per_share)
     ends = bounds >> np.arange(count, dtype=np.int32)[:, None]
-    unreachable = (ends & 1 ^ flipped ^ 1) << count  # So are the targets of a negative bound.
-    prefixes[:, 0] -= ring.encode_slots(ends ^ 1 | unreachable)
+    # A prefix that ends in the flip is not tested. Its target, like a negative one, equals nothing.
+    untested = (ends & 1) ^ flipped ^ 1
+    prefixes[:, 0] -= ring.encode_slots((ends ^ 1) | (untested << count))
     factors = randomness.between(1, SLOT_MODULUS - 1, count, n).astype(np.int32)
     factors[0, bounds < 0] = 0  # z > -1 always holds, and no prefix says so.
     turned += ring.positions // len(ours)  # Each repetition of the batch takes the next prefix.

@@ -15,7 +15,7 @@ class Decider(ABC):
 
     @abstractmethod
     def hits(self, evidence: pb.Admission, scores: list[Scores], threshold: float) -> list[Hit]:
-        """The scores that reach the threshold. The evidence travels with the first of them."""
+        """The scores that reach the threshold. None is decided before the evidence passes."""
 
     @abstractmethod
     def best(self, subjects: dict[Hit, str], threshold: float, top: int) -> list[str]:

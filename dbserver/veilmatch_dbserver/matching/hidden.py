@@ -47,11 +47,14 @@ class HiddenDecider(Decider):
     def hits(self, evidence: pb.Admission, scores: list[Scores], threshold: float) -> list[Hit]:
         cut, batches = self.scheme.cut(threshold), list(self._batches(scores))
 
-        def decide(batch: list[Scores]) -> NDArray[np.bool_]:
-            request = pb.DecideRequest(admission=evidence if batch is batches[0] else None)
-            return self._decide(batch, cut, 1 + abs(cut), request)
+        def decide(batch: list[Scores], admission: pb.Admission | None = None) -> NDArray[np.bool_]:
+            return self._decide(batch, cut, 1 + abs(cut), pb.DecideRequest(admission=admission))
 
-        passed = list((map if len(batches) == 1 else self._pool.map)(decide, batches))
+        if len(batches) == 1:
+            passed = [decide(scores, evidence)]
+        else:  # They run side by side, so none may start before the probe is admitted.
+            self.authservers.ask(lambda stub: stub.Admit, evidence)
+            passed = list(self._pool.map(decide, batches))
         return hits_at(scores, np.flatnonzero(np.concatenate(passed)).tolist())
 
     def _batches(self, scores: list[Scores]) -> Iterator[list[Scores]]:

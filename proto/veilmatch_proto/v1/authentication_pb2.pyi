@@ -263,7 +263,7 @@ class DecideRequest(_message.Message):
     def visible(self) -> Global___VisibleScores: ...
     @_builtins.property
     def admission(self) -> Global___Admission:
-        """If present, it must pass."""
+        """If a decision's first request has it, it must pass."""
 
     def __init__(
         self,
