@@ -80,7 +80,10 @@ function confirmed(question) {
   $("#confirm-title").textContent = question;
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => { dialog.onclose = () => resolve(dialog.returnValue === "yes"); });
+  return new Promise((resolve) => {
+    // The event for an earlier question can arrive after this one has opened.
+    dialog.onclose = () => { if (!dialog.open) resolve(dialog.returnValue === "yes"); };
+  });
 }
 
 async function create({ target: form }) {
