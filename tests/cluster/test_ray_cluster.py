@@ -5,6 +5,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from support import again, configure, eventually, new_gallery, people
 from veilmatch import Client
 from veilmatch_bench.local import LocalDeployment, free_addresses
 from veilmatch_core.errors import Unavailable
+from veilmatch_dbserver.index.portion import Portion
 
 pytest.importorskip("ray")
 
@@ -97,6 +99,16 @@ class Mirror:
         return list(answers.values())
 
 
+def dealt_to(shards, *mirrors):
+    """How many templates each shard should hold. Galleries' ids, and so the deal, are random."""
+    held = [0] * shards
+    for number, mirror in product(range(shards), mirrors):
+        sizes = np.bincount(np.arange(mirror.templates) // 4096)
+        ours = Portion(number, shards).segments(mirror.spread._ref.id, len(sizes))
+        held[number] += sum(sizes[segment] for segment in ours)
+    return held
+
+
 def kill_a_node_during_a_search(pair, gallery, probe, expected):
     victim = next(raylet for raylet in pair.raylets if workers_under(raylet))
     for worker in workers_under(victim):
@@ -152,11 +164,10 @@ def test_a_cluster_answers_as_one_server_through_growth_changes_and_a_lost_node(
 
     def has_grown():
         assert bfv.spread.identify(tied) == ["10", "4200", "8300"]
-        return len(held := pair.held()) == 3 and sum(held) == 15_000
+        return pair.held() == dealt_to(3, bfv, ckks)
 
     bfv.spread.update(hide_scores=False)
     eventually(has_grown)
-    assert all(pair.held())
 
     ckks.spread.enrol("ada", newcomer)
     assert ckks.search([newcomer], hidden=0) == [["ada"]]

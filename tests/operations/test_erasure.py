@@ -124,7 +124,7 @@ def best_score_in_block(key, path, face):
     block = np.frombuffer(bytearray(path.read_bytes()[-4 * np.prod(shape) :]), np.int32)
     body = scheme.encrypt(Encryptor(key.public), scheme.templates(face[None]))
     probe = evaluator.reverse(ring.from_coefficients(ciphertext_from_bytes(body, key.parameters)))
-    query = orbit(evaluator, scheme.layout, probe, depth, lambda f, n: list(map(f, range(n))))
+    query = orbit(evaluator, scheme.layout, probe, depth, map)
     product = evaluator.relinearise(*ring.scan([block.reshape(shape)], query))
     return phases(key, ring.to_words(ring.to_coefficients(product))).max() / (scheme.norm << depth)
 
