@@ -10,13 +10,13 @@ import pytest
 from click.testing import CliRunner
 
 from accuracy.people import people
-from support import SCHEMES, veilmatch
+from support import SCHEMES, eventually, veilmatch
 from veilmatch import Gallery
 from veilmatch_bench.accuracy.reference import Reference
 from veilmatch_bench.accuracy.samples import Samples
 from veilmatch_bench.accuracy.trial import NOBODY, Disagreement, Plan, spread, verdict
 from veilmatch_bench.demo import SAMPLE_SIZE
-from veilmatch_bench.local import COMMAND
+from veilmatch_bench.local import COMMAND, LocalDeployment
 from veilmatch_cli.commands.demo import demo
 from veilmatch_core.errors import VeilmatchError
 from veilmatch_core.parameters import parameters_for
@@ -63,6 +63,10 @@ def test_ctrl_c_stops_the_servers_and_leaves_nothing(tmp_path):
         assert any(line.startswith("Processes") for line in process.stdout)
         servers = psutil.Process(process.pid).children()
         assert len(servers) == 2 and any(tmp_path.iterdir())
+        # Python drops an interrupt that comes as an import ends, so wait until those are over.
+        with LocalDeployment(*tmp_path.glob("veilmatch-*")).client() as admin:
+            gallery = admin.gallery(eventually(admin.galleries)[0].name)
+            eventually(lambda: gallery.info().subjects == 80)
         process.send_signal(signal.SIGINT)
         errors = process.communicate()[1]
     assert process.returncode == 2 and "Interrupted" in errors and "Traceback" not in errors

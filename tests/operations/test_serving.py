@@ -1,6 +1,7 @@
 """Limits that outlive a restart, and what a server shows under load, outage and SIGTERM."""
 
 import json
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
@@ -97,6 +98,7 @@ def test_health_metrics_and_logs_follow_an_outage_and_hold_no_secret(own, admin)
 def frozen(site, server):
     process = psutil.Process(site.processes[server].pid)
     process.suspend()
+    os.waitpid(process.pid, os.WUNTRACED)  # Its threads go on until one takes the signal.
     try:
         yield
     finally:

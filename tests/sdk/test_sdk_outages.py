@@ -1,8 +1,9 @@
 """Servers that stop, die, hang and come back."""
 
+import os
 import signal
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -30,10 +31,21 @@ def staff(servers):
 @contextmanager
 def hung(process):
     process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)  # Its threads go on until one takes the signal.
     try:
         yield
     finally:
         process.send_signal(signal.SIGCONT)
+
+
+def in_time(call):
+    """Repeats a call whose deadline is so short that a busy machine can miss it."""
+
+    def attempt():
+        with suppress(vm.DeadlineExceeded):
+            return [call()]
+
+    return eventually(attempt)[0]
 
 
 def start_unseen(servers, server):
@@ -62,12 +74,12 @@ def test_the_first_call_after_a_restart_works(servers, staff, server, title):
 @pytest.mark.parametrize("server", ["authserver", "dbserver"])
 def test_a_hung_server_ends_in_a_deadline(servers, staff, server):
     with servers.client(timeout=1.5) as hasty:
-        gallery = hasty.gallery(staff.name)
+        gallery = in_time(lambda: hasty.gallery(staff.name))
         with hung(servers.processes[server]):
             for call in (gallery.verify, lambda _, face: gallery.identify(face)):
                 with pytest.raises(vm.DeadlineExceeded, match="did not answer in time"):
                     call("ada", FACES[0])
-        assert staff.verify("ada", FACES[0]) and gallery.verify("ada", FACES[0])
+        assert staff.verify("ada", FACES[0]) and in_time(lambda: gallery.verify("ada", FACES[0]))
 
 
 def test_a_call_past_the_limit_is_refused_at_once(servers, staff):

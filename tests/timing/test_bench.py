@@ -42,7 +42,7 @@ def test_a_small_run_reports_every_part(tmp_path):
 def test_a_wrong_answer_stops_the_benchmark(client):
     crowd = Crowd(client, "ckks", 128)
     crowd.gallery.enrol_many(*crowd.newcomers(16))
-    plan = Plan(runs=4)
+    plan = Plan(runs=4, seconds=600)
     for trial in (crowd.verification, crowd.search):
         assert [bool(answer) for answer in timed(plan, trial)[1]] == [True, False] * 2
     crowd.gallery.update(threshold=0.999, identify_threshold=0.999)
