@@ -178,11 +178,10 @@ def test_a_cluster_answers_as_one_server_through_growth_changes_and_a_lost_node(
     assert ckks.search([newcomer, last], hidden=0) == [["ada"], ["12999"]]
 
     kill_a_node_during_a_search(pair, bfv.spread, tied, ["10", "8300"])
-    # If the server's own chore scrubs a page first, that erasure does not miss the shard.
-    assert False in [bfv.spread.erase(subject).purged for subject in (10, 11)]
+    assert not bfv.spread.erase(10).purged
     recover(pair, bfv.spread, tied, ["8300"])
     pair.spread.delete_gallery(ckks.spread.name)
-    eventually(lambda: sum(pair.held()) == 8397)
+    eventually(lambda: sum(pair.held()) == 8398)
 
 
 @pytest.mark.skipif(not os.environ.get("VEILMATCH_LONG"), reason="set VEILMATCH_LONG=1")

@@ -24,6 +24,7 @@ class Eraser:
         self._backend, self._store = backend, backend.store
         self._lock = threading.Lock()
         self._journal_is_clean = False  # A crash may have come between a commit and its purge.
+        self._index_is_clean = True
         self.held_up = False  # A long read keeps old rows from being purged.
 
     def erase(self, gallery: Gallery, subject: str, token: bytes | None) -> tuple[int, bool]:
@@ -64,10 +65,14 @@ class Eraser:
                 for gallery_id in self._store.catalog.now().deleted_galleries:
                     self._remove_gallery(gallery_id)
                 scrubbed = self._scrub() or self._scrub()  # An enrolment may have got in between.
+            except VeilmatchError:
+                self._index_is_clean = False  # It may have missed a shard, until all are back.
+                raise
             finally:
                 self._journal_is_clean = self._journal_is_clean or self._store.database.purge()
                 self.held_up = not self._journal_is_clean
-            return scrubbed and self._journal_is_clean
+            self._index_is_clean = self._index_is_clean or not self._backend.index.problems()
+            return scrubbed and self._journal_is_clean and self._index_is_clean
 
     def _scrub(self) -> bool:
         after = 0
