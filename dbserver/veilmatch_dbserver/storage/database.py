@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -199,7 +200,12 @@ class Database:
     def is_shared(self, connection: Connection) -> bool:
         """Whether another veilmatch connection is open on this PostgreSQL database."""
         others = _SESSIONS + f"application_name = '{_APPLICATION}' AND pid <> pg_backend_pid()"
-        return not self.is_sqlite and bool(connection.exec_driver_sql(others).scalar())
+        for _ in range(20):  # One that was just closed is listed until its process has ended.
+            if self.is_sqlite or not connection.exec_driver_sql(others).scalar():
+                return False
+            time.sleep(0.1)
+            connection.exec_driver_sql("SELECT pg_stat_clear_snapshot()")
+        return True
 
     def free_bytes(self) -> int | None:
         """On the disk of an SQLite file."""
