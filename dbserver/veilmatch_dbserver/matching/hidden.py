@@ -122,7 +122,7 @@ class HiddenDecider(Decider):
         if masked.pairs:
             fractions = shares.pair_differences(fractions)
         per_similarity = gain * scheme.unit / q
-        masked.bits = bits = self._bits(per_similarity, len(fractions))
+        masked.bits = bits = self._bits(per_similarity, len(fractions), masked.pairs)
         # With half a cell added, a decision can err by half a cell either way, not by a whole one.
         ours = shares.top_bits(fractions + cut * per_similarity + 0.5 / 2**bits, bits)
         batches = shares.batches(ours, scheme.parameters)
@@ -141,10 +141,11 @@ class HiddenDecider(Decider):
 
         return self.authservers.converse(dialogue, DEADLINE_SECONDS + len(batches) / 2)
 
-    def _bits(self, per_similarity: float, count: int) -> int:
+    def _bits(self, per_similarity: float, count: int, pairs: bool) -> int:
         """Enough that half a cell cannot carry an exact score over the cut. Look-ups take all."""
         most = shares.most_bits(self.scheme.parameters)
         if count <= shares.MOST_LOOK_UPS:
             return most
-        tolerance = 0.4 * self.scheme.step or _CONTINUOUS_TOLERANCE
+        # An order is counted from wins, so it can err by twice as much as one comparison.
+        tolerance = 0.4 * self.scheme.step or _CONTINUOUS_TOLERANCE / (2 if pairs else 1)
         return min(most, max(2, math.ceil(math.log2(0.5 / (per_similarity * tolerance)))))
