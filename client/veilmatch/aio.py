@@ -6,6 +6,7 @@ Each runs the synchronous one on a thread, so the loop never waits.
 import asyncio
 import functools
 import os
+import sys
 from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
@@ -50,6 +51,8 @@ class _Undecided(Coroutine[Any, Any, T]):
         self._coroutine = coroutine
 
     def __bool__(self) -> bool:
+        if sys._getframe(1).f_globals.get("__name__") == "asyncio.base_tasks":
+            return False  # From Python 3.12 on, a task asks this to print itself.
         raise InvalidArgument("this call has decided nothing yet; await it")
 
     def __await__(self) -> Generator[Any, None, T]:

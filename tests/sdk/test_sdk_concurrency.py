@@ -65,6 +65,7 @@ def test_the_async_client(deployment):
             assert [result.match for result in results] == [True] + [False] * 47
             assert await asyncio.create_task(gallery.identify(FACES[5])) == ["5"]
             (cancelled := asyncio.create_task(gallery.verify(0, FACES[0]))).cancel()
+            assert "Task" in repr(cancelled)
             with pytest.raises(asyncio.CancelledError):
                 await cancelled
             with pytest.raises(vm.UnknownSubject):
