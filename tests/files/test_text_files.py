@@ -211,7 +211,7 @@ def test_shapes_of_one_json_embedding(saved, document):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"ada": [1, 2],\n}', "line 2, column 1 is not valid JSON"),
+        ('{"ada": [1, 2]\n]', "line 2, column 1 is not valid JSON"),
         ('{"ada": [1, 2], "ada": [2, 1]}', "'ada' is repeated"),
         ('{"ada": [1, true]}', "value 2 is not a finite"),
         ('{"ada": [NaN, 1]}', "value 1 is not a finite"),
