@@ -76,7 +76,8 @@ def run(plan: Plan, announce: Announce = lambda step: None) -> Results:
 def _galleries(results: Results, deployment: LocalDeployment, step: Announce) -> None:
     plan = results.plan
     with deployment.client() as client:
-        for scheme in plan.schemes if "search" in plan.parts else plan.schemes[:1]:
+        names = plan.schemes if "search" in plan.parts else plan.schemes[:1]
+        for scheme in names:
             crowd, is_first = Crowd(client, scheme, plan.dim), scheme == plan.schemes[0]
             sizes = [plan.ntru_size] if scheme == "ntru" else sorted(set(plan.sizes))
             if "search" in plan.parts:
@@ -93,4 +94,5 @@ def _galleries(results: Results, deployment: LocalDeployment, step: Announce) ->
             if is_first and "interfaces" in plan.parts:
                 step("The command line and the gateway")
                 interfaces.measure(results, deployment, crowd)
-            client.delete_gallery(crowd.gallery.name)
+            if scheme != names[-1]:  # Erasing a million takes minutes, and the folder goes anyway.
+                client.delete_gallery(crowd.gallery.name)
