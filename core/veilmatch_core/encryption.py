@@ -26,9 +26,9 @@ class Encryptor:
     def encrypt_phases(self, phases: Integers) -> bytes:
         """A ciphertext, as coefficients, whose first phases are these plus noise."""
         ciphertext = self.zeros.take()
-        primes = np.array(self.public_key.parameters.primes)[:, None]
-        head = ciphertext[0, :, : len(phases)]
-        head[:] = (head + phases % primes) % primes
+        for residues, prime in zip(ciphertext[0], self.public_key.parameters.primes, strict=True):
+            total = residues[: len(phases)] + phases
+            residues[: len(phases)] = total - total // prime * prime  # Faster than NumPy's %.
         return ciphertext.tobytes()
 
     def encrypt_bits(self, bits: Integers) -> Integers:
