@@ -1,6 +1,5 @@
 """Encryption under a public key, as a client does it: SEAL makes the randomness, and no Numba."""
 
-import numpy as np
 import seal
 
 from veilmatch_core import ntru, sealio
