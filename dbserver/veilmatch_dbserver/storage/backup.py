@@ -1,6 +1,7 @@
 """A backup: every table as of one moment, in a form that either kind of database can restore."""
 
 import hashlib
+import math
 import struct
 import time
 from collections.abc import Iterator
@@ -86,7 +87,7 @@ def _rows(frame: pb.BackupRows, table: Table) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = [{} for _ in range(len(frame.values) // len(columns))]
     for i, value in enumerate(frame.values):
         column, field = columns[i % len(columns)], value.WhichOneof("value")
-        if field not in (None, _FIELDS[column.type.python_type]):
+        if field not in (None, _FIELDS[column.type.python_type]) or not math.isfinite(value.real):
             raise ValueError
         cell = None if field is None else getattr(value, field)
         rows[i // len(columns)][column.name] = (
