@@ -7,11 +7,9 @@ from functools import cache
 @cache
 def warnings() -> tuple[str, ...]:
     """Returns a warning if the kernels are compiled for an x86 processor that lacks FMA."""
-    from numba import config  # It is slow to import, and only a server needs it.
-    from numba.core.codegen import get_host_cpu_features
+    from veilmatch_core.ring.simd import FEATURES  # Only a server has Numba.
 
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    if platform.machine() != "x86_64" or {"+fma", "+fma4"} & set(features.split(",")):
+    if platform.machine() != "x86_64" or {"+fma", "+fma4"} & FEATURES:
         return ()
     return (
         "the server's processor has no FMA instructions, so matching is right but can be "

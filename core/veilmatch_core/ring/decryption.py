@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from veilmatch_core.ring.simd import Array, inlined, kernel, reads, writes
+from veilmatch_core.ring.simd import Array, inlined, kernel, reads, scratch, writes
 from veilmatch_core.ring.transform import inverse_rows
 
 
@@ -30,7 +30,7 @@ def phases(
     A phase that has the first prime only is multiplied by the second, which restores its scale.
     """
     primes, n = product.shape
-    work, first, second = np.empty((primes, n)), tables[0, 2, 0], tables[1, 2, 0]
+    work, first, second = scratch(primes, n), tables[0, 2, 0], tables[1, 2, 0]
     for i in range(primes):
         for j in range(n):
             work[i, j] = np.int64(product[i, j])

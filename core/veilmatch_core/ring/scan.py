@@ -1,10 +1,9 @@
 """The gallery scan: sums of ciphertext products, at about the speed that memory is read.
 
-A *tiled* array holds G ciphertexts as int32 (2 primes * N / 4 tiles, G, 2 polynomials, 4), so that
-all that one output vector needs lies in one stretch of memory.
+A *tiled* array holds G ciphertexts as int32, in the shape (2 primes * N / WIDTH tiles, G,
+2 polynomials, WIDTH). So all that one output vector needs lies in one stretch of memory.
 """
 
-import numpy as np
 from numba import types
 
 from veilmatch_core.ring.simd import (
@@ -20,6 +19,7 @@ from veilmatch_core.ring.simd import (
     prefetch,
     reads,
     rint,
+    scratch,
     splat,
     store,
     writes,
@@ -81,10 +81,10 @@ def scan(out: Array, blocks: Array, query: Array, tables: Array) -> None:
     """
     n, count = out.shape[3], blocks[0].shape[1]
     run, zero = min(count, _RUN), splat(0.0)
-    halves, sums = np.empty(3 * _PAIR * run), np.empty(3 * WIDTH * len(out))
+    halves, sums = scratch(run, 3 * _PAIR), scratch(len(out), 3 * WIDTH)
     for t in range(len(query)):
         p = modulus(tables[t * WIDTH // n, 2, 0])
-        for at in range(0, len(sums), WIDTH):
+        for at in range(0, sums.size, WIDTH):
             store(sums, at, zero)
         for first in range(0, count, run):
             for g in range(run):

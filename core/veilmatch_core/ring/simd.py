@@ -1,8 +1,8 @@
-"""Vectors of four float64 for Numba kernels, and exact modular arithmetic on them.
+"""Vectors of float64 for Numba kernels, and exact modular arithmetic on them.
 
 Residues are integers held in float64. A fused multiply-add recovers the low half of a product, so
-modular multiplication needs no 64-bit integer multiplier. LLVM lowers these vectors to whatever
-the processor has; the results are the same everywhere.
+modular multiplication needs no 64-bit integer multiplier. A vector is one *quad* of four values,
+or two with AVX-512. LLVM lowers it to whatever the processor has, with the same results everywhere.
 
 `load` and `store` index an array as if it were flat, and check no bounds: callers check shapes.
 """
@@ -14,9 +14,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import config, njit, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 from veilmatch_core.ring.kernel_cache import KernelCache
@@ -25,7 +27,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 Vector = Any
 Array = Any
 
-WIDTH = 4
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES = frozenset(_FEATURES.split(","))
+"""These are the instruction sets that kernels are compiled for, in LLVM's spelling."""
+
+QUAD = 4
+WIDTH = 8 if "+avx512f" in FEATURES else QUAD
+_QUADS = range(WIDTH // QUAD)
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _INT32 = ir.IntType(32)
 
@@ -64,6 +72,14 @@ def inlined(function: F) -> F:
     return cast(F, njit(forceinline=True, error_model="numpy", _nrt=False)(function))
 
 
+@njit(error_model="numpy")  # type: ignore[untyped-decorator]
+def scratch(rows: int, length: int) -> Array:
+    """Returns room for a kernel's float64 values, in which no vector straddles two cache lines."""
+    room = np.empty(rows * length + WIDTH)
+    skipped = -np.int64(room.ctypes.data // 8) % WIDTH
+    return room[skipped : skipped + rows * length].reshape(rows, length)
+
+
 class _VectorType(types.Type):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__(name="Vector")
@@ -77,11 +93,18 @@ def _instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(definition))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, width: int = WIDTH) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     element = context.get_data_type(signature.args[0].dtype)
     pointer = builder.gep(array.data, [arguments[1]])
-    return builder.bitcast(pointer, ir.VectorType(element, WIDTH).as_pointer())
+    return builder.bitcast(pointer, ir.VectorType(element, width).as_pointer())
+
+
+def _quad_addresses(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> Any:
+    """Returns an address for each quad of a vector, given an array, an index and a stride."""
+    array, index, stride = arguments[:3]
+    indices = (builder.add(index, builder.mul(stride, stride.type(quad))) for quad in _QUADS)
+    return [_address(context, builder, signature, (array, at), width) for at in indices]
 
 
 def _call(builder: Any, name: str, arguments: Any) -> Any:
@@ -91,12 +114,12 @@ def _call(builder: Any, name: str, arguments: Any) -> Any:
 
 
 def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT32, WIDTH), order))
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT32, len(order)), order))
 
 
 @_instruction
 def load(_: Any, array: Any, index: Any) -> Any:
-    """Returns four values of a float64 or signed integer array, from this index on."""
+    """Returns a vector of a float64 or signed integer array, from this index on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = builder.load(_address(context, builder, signature, arguments), align=1)
@@ -119,6 +142,43 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @_instruction
+def load_quads(_: Any, array: Any, index: Any, stride: Any) -> Any:
+    """Returns the vector whose quad i lies at index + i * stride in a float64 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        addresses = _quad_addresses(context, builder, signature, arguments, QUAD)
+        quads = [builder.load(address, align=1) for address in addresses]
+        return _shuffle(builder, quads[0], quads[-1], list(range(WIDTH)))
+
+    return _VECTOR(array, types.intp, types.intp), generate
+
+
+@_instruction
+def store_quads(_: Any, array: Any, index: Any, stride: Any, vector: Any) -> Any:
+    """Writes the vector to where `load_quads` reads it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values = arguments[3]
+        for i, address in enumerate(_quad_addresses(context, builder, signature, arguments, QUAD)):
+            quad = _shuffle(builder, values, values, list(range(QUAD * i, QUAD * (i + 1))))
+            builder.store(quad, address, align=1)
+
+    return types.void(array, types.intp, types.intp, _VECTOR), generate
+
+
+@_instruction
+def splat_quads(_: Any, array: Any, index: Any, stride: Any) -> Any:
+    """Returns the vector whose quad i is four times the float64 at index + i * stride."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        addresses = _quad_addresses(context, builder, signature, arguments, 1)
+        values = [builder.load(address, align=1) for address in addresses]
+        return _shuffle(builder, values[0], values[-1], [i // QUAD for i in range(WIDTH)])
+
+    return _VECTOR(array, types.intp, types.intp), generate
+
+
+@_instruction
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Tells the processor that this element is read soon. It may lie past the end."""
 
@@ -134,7 +194,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @_instruction
 def splat(_: Any, value: Any) -> Any:
-    """Returns the vector that holds this value four times."""
+    """Returns the vector that holds this value in every place."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         one = builder.insert_element(ir.Constant(_DOUBLES, None), arguments[0], _INT32(0))
@@ -169,15 +229,19 @@ def negated(_: Any, a: Any) -> Any:
 
 @_instruction
 def transposed(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Returns the columns of the matrix with these four rows."""
+    """Returns the columns of the matrix with these four rows, for each quad on its own."""
 
     def generate(context: Any, builder: Any, signature: Any, rows: Any) -> Any:
-        zips, halves = ([0, 4, 2, 6], [1, 5, 3, 7]), ([0, 1, 4, 5], [2, 3, 6, 7])
-        pairs = [[_shuffle(builder, rows[i], rows[i + 1], order) for i in (0, 2)] for order in zips]
-        columns = [_shuffle(builder, x, y, half) for half in halves for x, y in pairs]
+        def mix(x: Any, y: Any, order: list[int]) -> Any:
+            return _shuffle(builder, x, y, [QUAD * quad + i for quad in _QUADS for i in order])
+
+        zips = [[i, WIDTH + i, i + 2, WIDTH + i + 2] for i in (0, 1)]
+        halves = [[i, i + 1, WIDTH + i, WIDTH + i + 1] for i in (0, 2)]
+        pairs = [[mix(rows[i], rows[i + 1], order) for i in (0, 2)] for order in zips]
+        columns = [mix(x, y, half) for half in halves for x, y in pairs]
         return context.make_tuple(builder, signature.return_type, columns)
 
-    return types.UniTuple(_VECTOR, WIDTH)(a, b, c, d), generate
+    return types.UniTuple(_VECTOR, QUAD)(a, b, c, d), generate
 
 
 def _define(operation: Callable[[Any, Any], Any], name: str) -> None:

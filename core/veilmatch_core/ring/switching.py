@@ -3,7 +3,6 @@
 `unscale` holds that prime's inverse modulo each one that remains.
 """
 
-import numpy as np
 from numba import types
 
 from veilmatch_core.ring.simd import (
@@ -18,6 +17,7 @@ from veilmatch_core.ring.simd import (
     mulmod,
     positive,
     reads,
+    scratch,
     splat,
     store,
     writes,
@@ -51,7 +51,7 @@ def switch_key(out: Array, poly: Array, key: Array, tables: Array, unscale: Arra
     The digits are the polynomial's two residues. The key is (2 digits, 2, 3 primes, N).
     """
     n = poly.shape[1]
-    work = np.empty((5, n))  # Rows 0 and 1: the digits. 2 and 3: the special residues. 4: spare.
+    work = scratch(5, n)  # Rows 0 and 1: the digits. 2 and 3: the special residues. 4: spare.
     for d in range(2):
         _copy_row(work, d, poly, d, n)
         inverse(work, d, tables, d)
@@ -95,7 +95,7 @@ def automorphism(
 ) -> None:
     """Takes entry j from order[j], and switches the key back. `out` may be the ciphertext."""
     n = len(order)
-    moved = np.empty((2, n))
+    moved = scratch(2, n)
     for c in range(2):
         for j in range(n):
             source = order[j]
@@ -118,7 +118,7 @@ def encrypt_zero(
 ) -> None:
     """Writes round((ternary * public key + errors) / special prime) to `out`, in mixed form."""
     n = len(ternary)
-    work = np.empty((4, n))  # Rows 0 and 1: the special residues. 2: the ternary. 3: spare.
+    work = scratch(4, n)  # Rows 0 and 1: the special residues. 2: the ternary. 3: spare.
     for i in range(_SPECIAL, -1, -1):
         _copy_row(work, 2, ternary, 0, n)
         forward(work, 2, tables, i)
@@ -145,7 +145,7 @@ def switch_modulus(out: Array, mixed: Array, tables: Array, unscale: float) -> N
     """Writes round(mixed / second prime) to `out`, in mixed form."""
     n = mixed.shape[2]
     first, second, factor = modulus(tables[0, 2, 0]), modulus(tables[1, 2, 0]), splat(unscale)
-    remainders = np.empty((2, n))
+    remainders = scratch(2, n)
     for c in range(2):
         for j in range(0, n, WIDTH):
             store(remainders, c * n + j, centre(load(mixed, (2 * c + 1) * n + j), second))

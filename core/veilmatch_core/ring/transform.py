@@ -10,6 +10,7 @@ from numba import types
 from veilmatch_core.arrays import Integers
 from veilmatch_core.ring.forms import Residues
 from veilmatch_core.ring.simd import (
+    QUAD,
     WIDTH,
     Array,
     Vector,
@@ -17,16 +18,21 @@ from veilmatch_core.ring.simd import (
     inlined,
     kernel,
     load,
+    load_quads,
     modulus,
     mulmod,
     reads,
+    scratch,
     splat,
+    splat_quads,
     store,
+    store_quads,
     transposed,
     writes,
 )
 
 Four = tuple[Vector, Vector, Vector, Vector]
+_SQUARE = QUAD * QUAD  # The last two passes stay within this many values, as rows, then as columns.
 
 
 def bit_reversed(count: int) -> Integers:
@@ -54,7 +60,7 @@ def table_for(prime: int, powers: Integers) -> Residues:
     exponents = bit_reversed(degree)
     table = np.zeros((3, degree))
     table[:2] = (powers[np.stack([exponents, -exponents])] + prime // 2) % prime - prime // 2
-    # The last stage reads four even twiddles, then the four odd ones.
+    # The last stage reads a vector of even twiddles, then the odd ones between them.
     last = table[:2, degree // 2 :]
     last[:] = last.reshape(2, -1, WIDTH, 2).swapaxes(2, 3).reshape(2, -1)
     table[2, :2] = prime, pow(degree, -1, prime)
@@ -72,6 +78,21 @@ def _store_four(x: Array, at: int, gap: int, values: Four) -> None:
     store(x, at + gap, values[1])
     store(x, at + 2 * gap, values[2])
     store(x, at + 3 * gap, values[3])
+
+
+@inlined
+def _load_squares(x: Array, at: int) -> Four:
+    """Returns the four rows of as many squares as a vector has quads."""
+    a, b = load_quads(x, at, _SQUARE), load_quads(x, at + QUAD, _SQUARE)
+    return a, b, load_quads(x, at + 2 * QUAD, _SQUARE), load_quads(x, at + 3 * QUAD, _SQUARE)
+
+
+@inlined
+def _store_squares(x: Array, at: int, rows: Four) -> None:
+    store_quads(x, at, _SQUARE, rows[0])
+    store_quads(x, at + QUAD, _SQUARE, rows[1])
+    store_quads(x, at + 2 * QUAD, _SQUARE, rows[2])
+    store_quads(x, at + 3 * QUAD, _SQUARE, rows[3])
 
 
 @inlined
@@ -101,6 +122,12 @@ def _group_twiddles(tables: Array, row: int, k: int) -> tuple[Vector, Vector, Ve
 
 
 @inlined
+def _square_twiddles(tables: Array, row: int, k: int) -> tuple[Vector, Vector, Vector]:
+    left, right = splat_quads(tables, row + 2 * k, 2), splat_quads(tables, row + 2 * k + 1, 2)
+    return splat_quads(tables, row + k, 1), left, right
+
+
+@inlined
 def _last_twiddles(tables: Array, row: int, k: int) -> tuple[Vector, Vector, Vector]:
     return load(tables, row + k), load(tables, row + 2 * k), load(tables, row + 2 * k + WIDTH)
 
@@ -116,7 +143,7 @@ def forward(x: Array, row: int, tables: Array, prime: int) -> None:
             a, b = load(x, at), mulmod(load(x, at + n // 2), w, p)
             store(x, at, a + b)
             store(x, at + n // 2, a - b)
-    while groups < n // 4:
+    while groups < n // _SQUARE:
         gap = n // (4 * groups)
         for group in range(groups):
             w, left, right = _group_twiddles(tables, twiddles, groups + group)
@@ -124,23 +151,29 @@ def forward(x: Array, row: int, tables: Array, prime: int) -> None:
                 at = base + 4 * gap * group + WIDTH * step
                 _store_four(x, at, gap, _split(_load_four(x, at, gap), w, left, right, p))
         groups *= 4
-    for step in range(groups // WIDTH):
-        at = base + 4 * WIDTH * step
-        w, left, right = _last_twiddles(tables, twiddles, groups + WIDTH * step)
-        values = _split(transposed(*_load_four(x, at, WIDTH)), w, left, right, p)
-        _store_four(x, at, WIDTH, transposed(*values))
+    for square in range(0, groups, WIDTH // QUAD):
+        at = base + _SQUARE * square
+        w, left, right = _square_twiddles(tables, twiddles, groups + square)
+        _store_four(x, at, WIDTH, transposed(*_split(_load_squares(x, at), w, left, right, p)))
+    for square in range(0, groups, WIDTH // QUAD):
+        at = base + _SQUARE * square
+        w, left, right = _last_twiddles(tables, twiddles, 4 * (groups + square))
+        _store_squares(x, at, transposed(*_split(_load_four(x, at, WIDTH), w, left, right, p)))
 
 
 @kernel(writes("float64", 2), types.intp, reads("float64", 3), types.intp)
 def inverse(x: Array, row: int, tables: Array, prime: int) -> None:
     """Turns x[row] from NTT form into centred coefficients. It needs |x| < 2^39."""
     n, p = x.shape[1], modulus(tables[prime, 2, 0])
-    base, twiddles, groups = row * n, (3 * prime + 1) * n, n // 4
-    for step in range(groups // WIDTH):
-        at = base + 4 * WIDTH * step
-        w, left, right = _last_twiddles(tables, twiddles, groups + WIDTH * step)
-        values = _join(transposed(*_load_four(x, at, WIDTH)), w, left, right, p)
-        _store_four(x, at, WIDTH, transposed(*values))
+    base, twiddles, groups = row * n, (3 * prime + 1) * n, n // _SQUARE
+    for square in range(0, groups, WIDTH // QUAD):
+        at = base + _SQUARE * square
+        w, left, right = _last_twiddles(tables, twiddles, 4 * (groups + square))
+        _store_four(x, at, WIDTH, _join(transposed(*_load_squares(x, at)), w, left, right, p))
+    for square in range(0, groups, WIDTH // QUAD):
+        at = base + _SQUARE * square
+        w, left, right = _square_twiddles(tables, twiddles, groups + square)
+        _store_squares(x, at, _join(transposed(*_load_four(x, at, WIDTH)), w, left, right, p))
     while groups >= 4:
         groups //= 4
         gap = n // (4 * groups)
@@ -178,7 +211,7 @@ def inverse_rows(x: Array, tables: Array) -> None:
 def add_to_mixed(mixed: Array, ciphertext: Array, tables: Array) -> None:
     """Adds a ciphertext in NTT form to one in mixed form."""
     n = mixed.shape[2]
-    c0 = np.empty((2, n))
+    c0 = scratch(2, n)
     for at in range(0, 2 * n, WIDTH):
         store(c0, at, load(ciphertext, at))
     inverse_rows(c0, tables)

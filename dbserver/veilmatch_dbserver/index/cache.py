@@ -13,13 +13,14 @@ from veilmatch_core.ring import Ring, TiledCiphertexts
 from veilmatch_dbserver.index.blocks import Block, BlockId
 from veilmatch_service.observability import log
 
-_FIRST_LINE = b"veilmatch block 1\n"
+_FIRST_LINE = b"veilmatch block 2\n"
 LEAST_DEPTH = 7  # Galleries with shallower blocks are indexed within a second or two.
 _SPARE_BYTES = 2 << 30  # The cache must never be what fills the database's disk.
 
 
 def _checksum(name: str, tiled: TiledCiphertexts) -> bytes:
-    digest = hashlib.sha256(name.encode())
+    """Covers the shape as well, since a processor with other vectors tiles a block otherwise."""
+    digest = hashlib.sha256(f"{name} {tiled.shape}".encode())
     digest.update(tiled.data)
     return digest.digest()
 
