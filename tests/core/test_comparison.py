@@ -144,12 +144,13 @@ def bits_of(values, count):
 def database_view(z, w, bits, count=8000):
     """Returns a row of bits for each run: each step's two rows, the opened one, and the label."""
     pending, _, reply = run(shares([z] * count, bits), shares([w] * count, bits))
-    opened, columns, at, label = comparison.open_rows(pending, reply), [], 0, 0
-    for step, row_type in enumerate(comparison._row_types(bits - 1)):
-        width, sent = bits - 1 - step, np.frombuffer(reply.body, row_type, 2 * count, at)
-        at += sent.nbytes
+    opened, columns, label = comparison.open_rows(pending, reply), [], 0
+    sent = np.zeros((2, bits - 1, count), np.uint32)
+    comparison._join_bytes(sent, np.frombuffer(reply.body, np.uint8).reshape(2, -1, count))
+    for step in range(bits - 1):
+        width = bits - 1 - step
         label = (opened[step] >> width * (label & 1) ^ label >> 1) & 2**width - 1
-        rows = (opened[step], sent[:count] ^ sent[count:])
+        rows = (opened[step], sent[0, step] ^ sent[1, step])
         columns += [*(bits_of(row, 2 * width) for row in rows), bits_of(label, width)]
     return np.hstack(columns)
 
@@ -170,8 +171,10 @@ def with_labels(change):
 
 
 def one_pad_for_both_rows(monkeypatch):
-    pads = oblivious_transfer._pads_from
-    monkeypatch.setattr(oblivious_transfer, "_pads_from", lambda keys, *rest: pads(keys * 0, *rest))
+    def add_one_pad(messages, chunk, keys, encrypted, add=oblivious_transfer._add_pads):
+        add(messages, chunk, keys * 0, encrypted * 0 + 0x9E3779B9)
+
+    monkeypatch.setattr(oblivious_transfer, "_add_pads", add_one_pad)
 
 
 BROKEN_GARBLING = {
@@ -225,7 +228,8 @@ def authentication_view(score, scheme, masks_for, known_seeds):
         np.frombuffer(each.corrections, np.uint64).reshape(-1, 64, 32)
         for each in (earlier, choices)
     )
-    known = oblivious_transfer._expand(known_seeds, choices.nonce, len(now), 32)
+    inputs, label = oblivious_transfer._with_counters(known_seeds, 32), b"stream" + choices.nonce
+    known = [oblivious_transfer._encrypt(inputs, label, i) ^ inputs for i in range(len(now))]
     columns = [bits_of(z, bits)]
     for guess in (now ^ np.bitwise_xor.reduce(known, axis=1), now ^ before):
         planes = np.unpackbits(guess[:, 0].copy().view(np.uint8), bitorder="little")

@@ -141,9 +141,9 @@ def respond(seeds: SenderSeeds, shares: Shares, choices: Choices) -> GarbledRows
     rows = np.empty((2, *shape), np.uint32)
     _garble(rows, shares.values, _fresh_labels(shape))
     transfers = oblivious_transfer.send(seeds, choices, rows.reshape(2, -1))
-    steps = transfers.padded.reshape(rows.shape).swapaxes(0, 1)
-    cut_short = map(np.ndarray.astype, steps, _row_types(shares.steps))
-    return GarbledRows(transfers.nonce, b"".join(step.tobytes() for step in cut_short))
+    planes = np.empty(_shape_of_reply(shares), np.uint8)
+    _cut_into_bytes(planes, transfers.padded.reshape(rows.shape))
+    return GarbledRows(transfers.nonce, planes.tobytes())
 
 
 def finish(pending: Pending, reply: GarbledRows) -> Booleans:
@@ -156,12 +156,10 @@ def finish(pending: Pending, reply: GarbledRows) -> Booleans:
 
 def open_rows(pending: Pending, reply: GarbledRows) -> NDArray[np.uint32]:
     """Database server: returns all that it can read of the reply, which is one row of each step."""
-    types, count = _row_types(pending.shares.steps), len(pending.shares.values)
-    wire.require_length(reply.body, 2 * count * sum(t.itemsize for t in types), "list of rows")
-    padded, at = np.empty((2, len(types), count), np.uint32), 0
-    for step, row_type in enumerate(types):
-        padded[:, step] = np.frombuffer(reply.body, row_type, 2 * count, at).reshape(2, count)
-        at += 2 * count * row_type.itemsize
+    shape, count = _shape_of_reply(pending.shares), len(pending.shares.values)
+    wire.require_length(reply.body, math.prod(shape), "list of rows")
+    padded = np.zeros((2, pending.shares.steps, count), np.uint32)
+    _join_bytes(padded, np.ndarray(shape, np.uint8, reply.body))
     transfers = Transfers(reply.nonce, padded.reshape(2, -1))
     return oblivious_transfer.receive(pending.receiver, transfers).reshape(-1, count)
 
@@ -185,9 +183,9 @@ def _cut(
     return Shares((cells & (2**precision.bits - 1)).astype(np.uint16), precision.bits)
 
 
-def _row_types(steps: int) -> list[np.dtype[np.unsignedinteger]]:
-    """Returns for each step the smallest integer type that holds its two labels."""
-    return [np.min_scalar_type(4**width - 1) for width in range(steps, 0, -1)]
+def _shape_of_reply(shares: Shares) -> tuple[int, int, int]:
+    """Returns (2 choices, bytes of a comparison's rows, comparisons). A row has two labels."""
+    return 2, sum(-(-2 * width // 8) for width in range(1, shares.bits)), len(shares.values)
 
 
 def _fresh_labels(shape: tuple[int, int]) -> NDArray[np.uint32]:
@@ -215,7 +213,7 @@ def _garble(rows: Array, shares: Array, random: Array) -> None:
     next_if_0 = (shares >> steps).astype(np.uint32)
     next_if_1 = (next_if_0 ^ 1).astype(np.uint32)
     for j in range(steps - 1, -1, -1):
-        width = steps - j  # This is the length of the next step's labels, and so of the pads.
+        width = (steps - j) % MOST_BITS  # The length of the next step's labels, and of the pads.
         ones = (1 << width) - 1
         secret = 0 if j == 0 else ones  # Step 0 starts with no borrow, under the public label 0.
         drawn, rows_for_0, rows_for_1 = random[j], rows[0, j], rows[1, j]
@@ -240,3 +238,29 @@ def _follow(labels: Array, rows: Array) -> None:
             pointer, pad = labels[i] & 1, labels[i] >> 1
             entry = rows[j, i] >> width if pointer else rows[j, i]
             labels[i] = (entry ^ pad) & (1 << width) - 1
+
+
+@kernel(writes("uint8", 3), reads("uint32", 3))
+def _cut_into_bytes(planes: Array, rows: Array) -> None:
+    """Writes those bytes of each step's rows that hold its two labels, the lowest first."""
+    _, steps, count = rows.shape
+    for choice in range(2):
+        plane = 0
+        for j in range(steps):
+            for shift in range(0, 2 * (steps - j), 8):
+                for i in range(count):
+                    planes[choice, plane, i] = rows[choice, j, i] >> (shift & 31)
+                plane += 1
+
+
+@kernel(writes("uint32", 3), reads("uint8", 3))
+def _join_bytes(rows: Array, planes: Array) -> None:
+    """Undoes `_cut_into_bytes`, into rows that are zero."""
+    _, steps, count = rows.shape
+    for choice in range(2):
+        plane = 0
+        for j in range(steps):
+            for shift in range(0, 2 * (steps - j), 8):
+                for i in range(count):
+                    rows[choice, j, i] |= planes[choice, plane, i] << (shift & 31)
+                plane += 1

@@ -30,17 +30,15 @@ from typing import NewType
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.mlkem import MLKEM768PrivateKey, MLKEM768PublicKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numba import types
 from numpy.typing import NDArray
 
 from veilmatch_core import randomness, wire
 from veilmatch_core.arrays import Booleans
-from veilmatch_core.ring.simd import Array, kernel, writes
+from veilmatch_core.ring.simd import Array, inlined, kernel, reads, writes
 
 Blocks = NDArray[np.uint64]
 """Values of 128 bits, each as two words on the last axis."""
-
-BitRows = NDArray[np.uint64]
-"""Rows with one bit for each transfer. The first axis counts chunks, and the last one words."""
 
 Messages = NDArray[np.uint32]
 """One message of 32 bits for each transfer."""
@@ -58,6 +56,7 @@ CHUNK = 2048
 # The sizes and the modulus of ML-KEM-768, from FIPS 203.
 _PUBLIC_KEY_BYTES, _CAPSULE_BYTES, _KEY_SEED_BYTES = 1184, 1088, 64
 _KEM_MODULUS, _KEM_COEFFICIENTS, _KEM_MATRIX_SEED_BYTES = 3329, 768, 32
+_BLOCK_BY_BLOCK = modes.ECB()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -147,11 +146,13 @@ def choose(seeds: ReceiverSeeds, choices: Booleans) -> tuple[Receiver, Choices]:
     The sender lacks one of the four streams that pad each group's correction: see equation 15.
     """
     nonce, (chunks, words) = os.urandom(NONCE_BYTES), _size_of_rows(len(choices))
-    streams = _expand(seeds, nonce, chunks, words)
     packed = np.packbits(choices, bitorder="little").tobytes().ljust(8 * chunks * words, b"\0")
-    corrections = np.bitwise_xor.reduce(streams, axis=1)
-    corrections ^= np.frombuffer(packed, np.uint64).reshape(chunks, 1, words)
-    keys = _keys_from(_rows_from(streams[:, 1:]))
+    choice_rows = np.frombuffer(packed, np.uint64).reshape(chunks, words)
+    corrections = np.empty((chunks, GROUPS, words), np.uint64)
+    keys, inputs = np.empty((chunks, 64 * words, 2), np.uint64), _with_counters(seeds, words)
+    for chunk in range(chunks):
+        encrypted = _encrypt(inputs, b"stream" + nonce, chunk)
+        _receivers_keys(keys[chunk], corrections[chunk], inputs, encrypted, choice_rows[chunk])
     return Receiver(choices, keys), Choices(nonce, corrections.tobytes())
 
 
@@ -161,24 +162,27 @@ def send(seeds: SenderSeeds, choices: Choices, messages: Messages) -> Transfers:
     It computes each transfer's key for the choice 0, and the key for the choice 1 differs from
     that by the offset. The receiver holds the one that it chose: see equation 16.
     """
-    count, (chunks, words) = messages.shape[1], _size_of_rows(messages.shape[1])
+    chunks, words = _size_of_rows(messages.shape[1])
     wire.require_length(choices.nonce, NONCE_BYTES, "nonce")
     wire.require_length(choices.corrections, 8 * chunks * GROUPS * words, "list of corrections")
-    corrections = np.frombuffer(choices.corrections, np.uint64).reshape(chunks, 1, GROUPS, words)
-    rows = _rows_from(_expand(seeds.seeds, choices.nonce, chunks, words))
-    rows ^= corrections & np.repeat(-_offset_bits(seeds.offset), words).reshape(rows.shape[1:])
-    zero_and_offset = np.repeat([[0 * seeds.offset], [seeds.offset]], 64 * words, axis=1)
-    both_keys, nonce = _keys_from(rows)[:, None] ^ zero_and_offset, os.urandom(NONCE_BYTES)
-    pads = _pads_from(both_keys, nonce).swapaxes(0, 1).reshape(2, -1)
-    return Transfers(nonce, messages ^ pads[:, :count])
+    corrections = np.frombuffer(choices.corrections, np.uint64).reshape(chunks, GROUPS, words)
+    keys, inputs = np.empty((2, 64 * words, 2), np.uint64), _with_counters(seeds.seeds, words)
+    nonce, padded = os.urandom(NONCE_BYTES), messages.copy()
+    for chunk in range(chunks):
+        encrypted = _encrypt(inputs, b"stream" + choices.nonce, chunk)
+        _senders_keys(keys, corrections[chunk], inputs, encrypted, seeds.offset)
+        _add_pads(padded, chunk, keys, _encrypt(keys, b"pad" + nonce, chunk))
+    return Transfers(nonce, padded)
 
 
 def receive(receiver: Receiver, transfers: Transfers) -> Messages:
     """Receiver: returns the message that it chose in each transfer."""
     wire.require_length(transfers.nonce, NONCE_BYTES, "nonce")
     for_0, for_1 = transfers.padded
-    chosen: Messages = for_0 ^ (for_0 ^ for_1) * receiver.choices
-    return chosen ^ _pads_from(receiver.keys, transfers.nonce).ravel()[: len(chosen)]
+    chosen: Messages = (for_0 ^ (for_0 ^ for_1) * receiver.choices)[None]
+    for chunk, keys in enumerate(receiver.keys[:, None]):
+        _add_pads(chosen, chunk, keys, _encrypt(keys, b"pad" + transfers.nonce, chunk))
+    return chosen.ravel()
 
 
 def _derive_keys(secret: bytes) -> tuple[Blocks, list[MLKEM768PrivateKey | None]]:
@@ -210,13 +214,10 @@ def _seed_from(shared_secret: bytes) -> Blocks:
     return np.frombuffer(shared_secret, np.uint64, count=2)
 
 
-def _offset_bits(offset: Blocks) -> NDArray[np.uint64]:
-    """Returns bit j of each group's missing number, of shape (2, 64). Word j holds those bits."""
-    return offset[:, None] >> np.arange(GROUPS, dtype=np.uint64) & np.uint64(1)
-
-
 def _missing_numbers(offset: Blocks) -> list[int]:
-    return [low + 2 * high for low, high in _offset_bits(offset).T.tolist()]
+    """Returns each group's missing number. Word j of the offset holds bit j of them all."""
+    low, high = offset.tolist()
+    return [(low >> group & 1) + 2 * (high >> group & 1) for group in range(GROUPS)]
 
 
 def _size_of_rows(transfers: int) -> tuple[int, int]:
@@ -224,66 +225,96 @@ def _size_of_rows(transfers: int) -> tuple[int, int]:
     return -(-transfers // CHUNK), 2 * -(-min(transfers, CHUNK) // BLOCK_BITS)
 
 
-def _hash(chunks: Blocks, label: bytes) -> Blocks:
-    """Returns AES(x) XOR x for each block x, which is equation 14.
-
-    The AES key is public. It follows from the label and the number of the block's chunk.
-    """
-    hashes = np.empty((len(chunks) + 1, *chunks.shape[1:]), np.uint64)  # AES asks for spare room.
-    for number, blocks in enumerate(chunks):
-        key = hashlib.sha256(label + number.to_bytes(4)).digest()[:16]
-        aes = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
-        aes.update_into(blocks.data.cast("B"), hashes[number:].data.cast("B"))
-        hashes[number] ^= blocks
-    return hashes[:-1]
-
-
-def _expand(seeds: Blocks, nonce: bytes, chunks: int, words: int) -> BitRows:
-    """Returns a stream for each seed, which is the hashes of that seed XOR a counter."""
+def _with_counters(seeds: Blocks, words: int) -> Blocks:
+    """Returns each seed XOR 0, 1, 2 and so on. The hashes of those make up the seed's stream."""
     inputs = np.tile(seeds, words // 2)
     inputs[..., ::2] ^= np.arange(words // 2, dtype=np.uint64)
-    return _hash(np.broadcast_to(inputs, (chunks, *inputs.shape)), b"stream" + nonce)
+    return inputs
 
 
-def _rows_from(streams: BitRows) -> BitRows:
-    """Returns two rows for each group, given its streams 1 to 3.
+def _encrypt(blocks: Blocks, label: bytes, chunk: int) -> Blocks:
+    """Returns AES of each block, under a public key that follows from the label and the chunk."""
+    key = hashlib.sha256(label + chunk.to_bytes(4)).digest()[:16]
+    aes = Cipher(algorithms.AES(key), _BLOCK_BY_BLOCK).encryptor()
+    return np.ndarray(blocks.shape, np.uint64, aes.update(blocks.data.cast("B")))
 
-    Row j is the XOR of the streams whose number has bit j set.
+
+@inlined
+def _hash(blocks: Array, encrypted: Array, i: int, j: int, k: int) -> int:
+    """Returns one word of AES(x) XOR x, which is equation 14, given the blocks x and AES of them."""
+    return encrypted[i, j, k] ^ blocks[i, j, k]  # type: ignore[no-any-return]
+
+
+@kernel(writes("uint64", 2), writes("uint64", 3))
+def _transpose(keys: Array, rows: Array) -> None:
+    """Writes each transfer's key, which is its bit of all 128 rows. It overwrites the rows.
+
+    It swaps the corners of ever smaller squares of bits.
     """
-    return streams[:, :2] ^ streams[:, 2:]
+    words, flat = rows.shape[2], rows.ravel()
+    side, low_halves = np.uint64(32), np.uint64(0xFFFFFFFF)
+    while side:
+        run = np.int64(side) * words  # The rows of one square lie one after another.
+        for start in range(0, len(flat), 2 * run):
+            upper, lower = flat[start : start + run], flat[start + run : start + 2 * run]
+            for i in range(run):
+                swapped = (upper[i] >> side ^ lower[i]) & low_halves
+                upper[i] ^= swapped << side
+                lower[i] ^= swapped
+        side >>= np.uint64(1)
+        low_halves ^= low_halves << side
+    for word in range(words):
+        for bit in range(64):
+            keys[64 * word + bit, 0] = rows[0, bit, word]
+            keys[64 * word + bit, 1] = rows[1, bit, word]
 
 
-def _keys_from(rows: BitRows) -> Blocks:
-    """Returns each transfer's key, which is its bit of all 128 rows. It overwrites the rows."""
-    chunks, words = len(rows), rows.shape[-1]
-    keys = np.empty((chunks, 64 * words, 2), np.uint64)
-    _transpose(keys, rows.reshape(chunks, BLOCK_BITS, words))
-    return keys
+_HASHED = (reads("uint64", 3), reads("uint64", 3))
 
 
-def _pads_from(keys: Blocks, nonce: bytes) -> Messages:
-    """Returns the first 32 bits of each key's hash."""
-    return _hash(keys, b"pad" + nonce).view(np.uint32)[..., 0]
+@kernel(writes("uint64", 2), writes("uint64", 2), *_HASHED, reads("uint64", 1))
+def _receivers_keys(
+    keys: Array, corrections: Array, inputs: Array, encrypted: Array, choices: Array
+) -> None:
+    """Writes one chunk's keys K and its corrections, from all four streams of each group.
+
+    A group's row j is the XOR of the streams whose number has bit j set.
+    """
+    rows = np.empty((2, GROUPS, len(choices)), np.uint64)
+    for g in range(GROUPS):
+        for w in range(len(choices)):
+            zero, one = _hash(inputs, encrypted, 0, g, w), _hash(inputs, encrypted, 1, g, w)
+            two, three = _hash(inputs, encrypted, 2, g, w), _hash(inputs, encrypted, 3, g, w)
+            corrections[g, w] = choices[w] ^ zero ^ one ^ two ^ three
+            rows[0, g, w], rows[1, g, w] = one ^ three, two ^ three
+    _transpose(keys, rows)
 
 
-@kernel(writes("uint64", 3), writes("uint64", 3))
-def _transpose(columns: Array, rows: Array) -> None:
-    """Transposes each chunk's 128 rows of bits, by swapping ever smaller squares in place."""
-    words = rows.shape[2]
-    for chunk in range(len(rows)):
-        side, low_halves = np.uint64(32), np.uint64(0xFFFFFFFF)
-        while side:
-            run = np.int64(side) * words  # The rows of one square lie one after another.
-            flat = rows[chunk].ravel()
-            for start in range(0, len(flat), 2 * run):
-                upper, lower = flat[start : start + run], flat[start + run : start + 2 * run]
-                for i in range(run):
-                    swapped = (upper[i] >> side ^ lower[i]) & low_halves
-                    upper[i] ^= swapped << side
-                    lower[i] ^= swapped
-            side >>= np.uint64(1)
-            low_halves ^= low_halves << side
-        for word in range(words):
-            for bit in range(64):
-                columns[chunk, 64 * word + bit, 0] = rows[chunk, bit, word]
-                columns[chunk, 64 * word + bit, 1] = rows[chunk, 64 + bit, word]
+@kernel(writes("uint64", 3), reads("uint64", 2), *_HASHED, reads("uint64", 1))
+def _senders_keys(
+    keys: Array, corrections: Array, inputs: Array, encrypted: Array, offset: Array
+) -> None:
+    """Writes one chunk's keys for both choices, K' and K' XOR the offset, from streams 1 to 3.
+
+    A group's row j also takes the correction, if the group's missing number has bit j set.
+    """
+    rows = np.empty((2, GROUPS, corrections.shape[1]), np.uint64)
+    for g in range(GROUPS):
+        for j in range(2):
+            if_set = np.uint64(-(np.int64(offset[j]) >> g & 1))
+            for w in range(corrections.shape[1]):
+                streams = _hash(inputs, encrypted, j, g, w) ^ _hash(inputs, encrypted, 2, g, w)
+                rows[j, g, w] = streams ^ corrections[g, w] & if_set
+    _transpose(keys[0], rows)
+    low, high = offset[0], offset[1]
+    for i in range(keys.shape[1]):
+        keys[1, i, 0], keys[1, i, 1] = keys[0, i, 0] ^ low, keys[0, i, 1] ^ high
+
+
+@kernel(writes("uint32", 2), types.intp, *_HASHED)
+def _add_pads(messages: Array, chunk: int, keys: Array, encrypted: Array) -> None:
+    """XORs onto each of the chunk's messages the first 32 bits of its key's hash."""
+    for choice in range(len(messages)):
+        in_chunk = messages[choice, chunk * CHUNK : (chunk + 1) * CHUNK]
+        for i in range(len(in_chunk)):
+            in_chunk[i] ^= _hash(keys, encrypted, choice, i, 0)
