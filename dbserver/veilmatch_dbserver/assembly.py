@@ -20,6 +20,7 @@ from veilmatch_dbserver.storage.store import Store
 from veilmatch_dbserver.threads import BackgroundPool
 from veilmatch_service import certificates
 from veilmatch_service.serving import Server
+from veilmatch_service.shared import SharedState
 
 
 def run(server: Server, folder: Path, settings: DatabaseSettings, ray_address: str | None) -> None:
@@ -48,4 +49,4 @@ def run(server: Server, folder: Path, settings: DatabaseSettings, ray_address: s
         maintenance = Maintenance(backend, eraser, server.set_ready, settings.audit_days)
         maintenance.start()
         stack.callback(maintenance.stop)
-        server.run(DatabaseService(backend, eraser, settings, expires))
+        server.run(DatabaseService(backend, eraser, settings, expires, SharedState.alone()))

@@ -27,7 +27,7 @@ def update_gallery(
     shown = (f"{k}={'given' if k == 'calibration' else v}" for k, v in changes.items())
     event = audit.Event(audit.HOST, "update gallery", ref.name, outcome=" ".join(shown))
     store = Store.of(folder, DatabaseSettings.read(folder, Role.DBSERVER))
-    with store.database.excluding_checkpoints(), closing(store.database):
+    with closing(store.database):
         store.prepare()
         with store.database.writing() as connection:
             gallery = galleries.change(

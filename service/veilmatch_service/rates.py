@@ -1,14 +1,17 @@
-"""Limits on each caller's rate. They are kept in memory, so each process has its own."""
+"""Limits on each caller's rate. They are kept in memory, so each server has its own."""
 
 import math
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Sized
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from veilmatch_core.errors import DamagedPage, RateLimited
 from veilmatch_service.roles import Caller
+
+if TYPE_CHECKING:  # The gateway runs on Windows too.
+    from veilmatch_service.shared import Levels
 
 Found = TypeVar("Found", bound=Sized)
 
@@ -18,10 +21,10 @@ _HOUR = 3600
 class _Buckets:
     """A token bucket for each caller. It refills evenly, and saves up one period's worth."""
 
-    def __init__(self, seconds: float, what: str) -> None:
+    def __init__(self, seconds: float, what: str, shared: "Levels | None" = None) -> None:
         self._seconds, self._what = seconds, what
-        self._levels: dict[str, tuple[float, float]] = {}
-        self._lock = threading.Lock()
+        self._levels = shared or dict[str, tuple[float, float]]()
+        self._lock = shared.lock if shared else threading.Lock()
 
     def take(self, caller: Caller, allowed: float, tokens: int = 1, reserve: float = 0) -> None:
         if not allowed:
@@ -41,10 +44,13 @@ class _Buckets:
 
 
 class Rates:
-    """Holds each caller to its calls a second, and to its searches that find nobody."""
+    """Holds each caller to its calls a second, and to its searches that find nobody.
 
-    def __init__(self) -> None:
-        self._calls = _Buckets(1, "calls a second")
+    A server's processes count calls together in `shared`. Only one of them runs searches.
+    """
+
+    def __init__(self, shared: "Levels | None" = None) -> None:
+        self._calls = _Buckets(1, "calls a second", shared)
         self._misses = _Buckets(_HOUR, "searches an hour that find nobody")
         self._missed: OrderedDict[str, float] = OrderedDict()  # When each named search missed.
         self._lock = threading.Lock()

@@ -70,9 +70,9 @@ class AuditedCall(Call):
 class Gate:
     """Every call passes through here before it does any work."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, rates: Rates) -> None:
         self._backend, self._store = backend, backend.store
-        self.rates, self._turns = Rates(), Turns()
+        self.rates, self._turns = rates, Turns()
 
     def enter(self, context: Context) -> Call:
         """Recognises the client and counts its call. Only calls that read settings stop here."""

@@ -10,9 +10,8 @@ Copies of one call share one attempt, and only one of them gives its decision.
 import math
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -22,13 +21,16 @@ from veilmatch_dbserver.access.receipts import Receipt
 from veilmatch_dbserver.gallery import Gallery
 from veilmatch_dbserver.settings import Settings
 from veilmatch_dbserver.storage import attempts, outcomes
+from veilmatch_service.shared import Tally
+
+_POLL_SECONDS = 0.01  # An attempt that ends in another process wakes nobody here.
 
 
 class RunningAttempts:
     """This server's attempts in progress, for each subject. Any of them may yet match."""
 
-    def __init__(self) -> None:
-        self.counts: Counter[bytes] = Counter()
+    def __init__(self, counts: Tally) -> None:
+        self.counts = counts  # Those of all its processes.
         self.changed = threading.Condition()
 
 
@@ -63,17 +65,27 @@ class Throttle:
         return match
 
     def _charge(self, key: bytes, settings: Settings) -> None:
-        with self._running.changed:
+        """Pays for the attempt, and waits if the limits are reached only by attempts in progress.
+
+        Those are counted and read while the transaction holds the subject's row, so that no other
+        process can come between a charge and its count.
+        """
+        running, others = self._running, 0
+        with running.changed:
             while True:
-                with suppress(_NotAllowed):
+                with suppress(_NotAllowed), ExitStack() as unless_committed:
                     with self._database.committing() as connection:
                         must_pay = self._receipt.join_attempt(connection)
                         if must_pay and not attempts.charge(connection, key, settings):
+                            others = running.counts.total(key)
                             raise _NotAllowed
-                    self._running.counts[key] += 1
+                        running.counts.add(1, key)
+                        unless_committed.callback(running.counts.add, -1, key)
+                    unless_committed.pop_all()
                     return
-                if key in self._running.counts:
-                    self._running.changed.wait()
+                if others:
+                    while running.counts.total(key) == others:
+                        running.changed.wait(_POLL_SECONDS)
                     continue
                 with self._database.autocommitting() as connection:
                     attempts.rewind(connection, key)
@@ -90,7 +102,7 @@ class Throttle:
                         attempts.refund(connection, key)
         finally:
             with self._running.changed:
-                self._running.counts -= Counter([key])
+                self._running.counts.add(-1, key)
                 self._running.changed.notify_all()
 
 

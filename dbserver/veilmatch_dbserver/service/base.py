@@ -10,15 +10,23 @@ from veilmatch_dbserver.access.throttle import RunningAttempts
 from veilmatch_dbserver.backend import Backend
 from veilmatch_dbserver.folder import DatabaseSettings
 from veilmatch_dbserver.operations.erasure import Eraser
+from veilmatch_service.rates import Rates
+from veilmatch_service.shared import SharedState
 
 
 class Calls:
     def __init__(
-        self, backend: Backend, eraser: Eraser, settings: DatabaseSettings, certificate_expires: int
+        self,
+        backend: Backend,
+        eraser: Eraser,
+        settings: DatabaseSettings,
+        certificate_expires: int,
+        shared: SharedState,
     ) -> None:
         self.store, self.eraser, self.settings = backend.store, eraser, settings
-        self.certificate_expires = certificate_expires
-        self.gate, self.attempts = Gate(backend), RunningAttempts()
+        self.certificate_expires, self.shared = certificate_expires, shared
+        self.gate = Gate(backend, Rates(shared.levels))
+        self.attempts = RunningAttempts(shared.attempts)
         # Searches get at most half of the calls, so that there is always room to verify.
         running, admitted = settings.threads + 1, max(1, settings.max_calls // 2)
         self.searches = ConcurrencyLimit("searches", running, admitted, spare=running)

@@ -1,12 +1,10 @@
 """Connections and transactions, the same on SQLite and on PostgreSQL."""
 
-import fcntl
-import os
 import shutil
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +16,7 @@ from veilmatch_core.errors import (
     StorageError,
     Unavailable,
 )
+from veilmatch_service.mutex import Mutex
 
 _BUSY_SECONDS = 30
 _POOL_SIZE = 8
@@ -80,9 +79,10 @@ class Database:
         self._idle: list[Connection] = []
         self._maintainer = threading.Lock()  # A vacuum skips a table that another is working on.
         self._long_reads: set[Any] = set()  # The snapshots that held up the last purge.
-        # SQLite has one writer, and makes the others sleep and poll. Queueing here is faster.
+        # SQLite has one writer, and makes the others sleep and poll. Queueing here is faster, and
+        # keeps the writers of every process out of a checkpoint.
         self._writer: AbstractContextManager[Any] = (
-            threading.Lock() if self.is_sqlite else nullcontext()
+            Mutex(Path(str(self.url.database)).parent) if self.is_sqlite else nullcontext()
         )
 
     def _engine(self, durable: bool) -> Engine:
@@ -196,24 +196,9 @@ class Database:
             yield connection
 
     @contextmanager
-    def excluding_checkpoints(self) -> Iterator[None]:
-        """Keeps other processes from a checkpoint, so that this one can write beside a server."""
-        with ExitStack() as stack:
-            if self.is_sqlite:
-                folder = os.open(Path(str(self.url.database)).parent, os.O_RDONLY)
-                stack.callback(os.close, folder)
-                fcntl.flock(folder, fcntl.LOCK_EX)
-            yield
-
-    @contextmanager
     def maintaining(self) -> Iterator[Connection]:
         """Gives a connection for checkpoints and vacuums, beside which SQLite has no writer."""
-        with (
-            self._maintainer,
-            self.excluding_checkpoints(),
-            self._writer,
-            self._connection(self._durable, None) as connection,
-        ):
+        with self._maintainer, self._writer, self._connection(self._durable, None) as connection:
             yield connection
 
     def checkpoint(self) -> None:
