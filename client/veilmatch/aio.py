@@ -99,6 +99,7 @@ class AsyncGallery(_Wrapper[Gallery]):
         self.model = gallery.model
 
     checked = _awaitable(Gallery.checked)
+    challenge = _awaitable(Gallery.challenge)
     enrol = _awaitable(Gallery.enrol)
     enrol_many = _awaitable(Gallery.enrol_many)
     verify = _decision(Gallery.verify)

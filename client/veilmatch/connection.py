@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +20,7 @@ from veilmatch.encryption import (
 from veilmatch.folder import ClientSettings
 from veilmatch.results import Trace
 from veilmatch_core.arrays import Integers
-from veilmatch_core.errors import InvalidArgument, LimitExceeded
+from veilmatch_core.errors import ChallengeExpired, InvalidArgument, LimitExceeded, WrongKey
 from veilmatch_core.keys import PublicKey
 from veilmatch_core.schemes import Scheme
 from veilmatch_core.sealing_keys import SealingKey
@@ -108,7 +109,7 @@ class Connection:
         method: Method[T],
         request: contexts.Request,
         scheme: Scheme,
-        template: Integers,
+        template: Integers | None,
         *,
         long: bool = False,
         sealed: bool = False,
@@ -116,12 +117,14 @@ class Connection:
         """Makes a call with this template in its sample, and returns the reply and its trace.
 
         With `sealed` the template is sealed, whichever encryption the client was given.
+        Without a template, the sample holds a device's answer, which cannot be sealed afresh.
         """
-        origin = next_origin()
+        origin = next_origin() if template is not None else replace(next_origin(), sample_id="")
 
-        def attempt(encryption: Encryption) -> tuple[T, Trace]:
+        def attempt(encryption: Encryption | None = None) -> tuple[T, Trace]:
             started = time.perf_counter()
-            encryption.fill(request, scheme, template)
+            if encryption and template is not None:
+                encryption.fill(request, scheme, template)
             sent = time.perf_counter()
             reply: Any = self.call(method, request, long=long, origin=origin)
             far = reply.trace
@@ -135,4 +138,9 @@ class Connection:
             sizes = (request.ByteSize(), far.bytes_to_authentication, far.bytes_from_authentication)
             return reply, Trace(*seconds, *sizes, far.rounds)
 
-        return (self.sealing if sealed else self.encryption).use(attempt)
+        if template is not None:
+            return (self.sealing if sealed else self.encryption).use(attempt)
+        try:
+            return attempt()
+        except WrongKey:
+            raise ChallengeExpired("the challenge's key was rotated; ask for a new one") from None

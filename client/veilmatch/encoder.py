@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from veilmatch.photos import FaceModel
-from veilmatch.samples import Embeddings, Face, embeddings_of, require_one
+from veilmatch.samples import Embeddings, Face, Sealed, embeddings_of, require_one
 from veilmatch_core.arrays import Integers
 from veilmatch_core.calibration import Calibration
 from veilmatch_core.parameters import parameters_for
@@ -44,7 +44,12 @@ class Encoder:
     def templates(self, rows: NDArray[Any], first_row: int | None = None) -> Integers:
         return self.scheme.templates(rows, self._standardisation, first_row)
 
-    def single(self, face: Face) -> tuple[Integers, pb.Sample]:
-        """Returns one face's template, and a sample that so far names only the face's model."""
+    def single(self, face: Face) -> tuple[Integers | None, pb.Sample]:
+        """Returns one face's template, and a sample that so far names only the face's model.
+
+        A device's answer is a whole sample already, and gives no template.
+        """
+        if isinstance(face, Sealed):
+            return None, pb.Sample(answer=face.answer)
         rows, model = require_one(self.embeddings(face))
         return self.templates(rows), pb.Sample(model=model)

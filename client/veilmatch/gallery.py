@@ -24,6 +24,7 @@ from veilmatch.settings import GallerySettings
 from veilmatch_core.errors import InvalidArgument, NoMatch
 from veilmatch_core.names import checked_name
 from veilmatch_proto.v1 import database_pb2 as pb
+from veilmatch_service.challenges import Action, checked_subject
 from veilmatch_service.claims import check_claims
 
 Subject = str | int
@@ -32,7 +33,8 @@ Subject = str | int
 class Gallery:
     """From `Client.gallery` or `Client.create_gallery`. Threads may share one.
 
-    A face is an embedding (array, list, tensor or file) or a photo (path, bytes or pixels).
+    A face is an embedding (array, list, tensor or file) or a photo (path, bytes or pixels). In
+    `enrol`, `verify`, `require_match` and `identify` it may be a device's answer to a `challenge`.
     """
 
     def __init__(
@@ -52,6 +54,15 @@ class Gallery:
         rows, model = self._encoder.embeddings(face)
         self._encoder.templates(rows)
         return [Embeddings(row[None], model) for row in rows]
+
+    def challenge(self, action: Action, subject: Subject | None = None) -> str:
+        """Returns text with which a device seals a face for one such call, within two minutes.
+
+        Pass the device's answer to that call as `Sealed(answer)`. A search has no subject.
+        """
+        name = checked_subject(action, subject)
+        request = pb.ChallengeRequest(gallery=self._ref, action=action, subject=name)
+        return self._connection.call(lambda stub: stub.IssueChallenge, request).challenge
 
     def enrol(
         self,

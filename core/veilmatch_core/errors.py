@@ -41,6 +41,18 @@ class MalformedCiphertext(InvalidArgument):
     """A ciphertext has the wrong length or range, or was refused at admission."""
 
 
+class InvalidChallenge(InvalidArgument):
+    """A device was given a challenge that is malformed, or for another action than it expects."""
+
+
+class InvalidAnswer(InvalidArgument):
+    """A device's answer is malformed, altered, or made for another gallery, action or subject."""
+
+
+class ChallengeExpired(InvalidAnswer):
+    """The challenge is used up, too old or unknown, or its key was rotated. Ask for a new one."""
+
+
 class LimitExceeded(InvalidArgument):
     """An input is larger than the documented limit."""
 

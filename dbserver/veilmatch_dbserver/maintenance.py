@@ -10,7 +10,15 @@ from veilmatch_dbserver.operations.compaction import Compactor
 from veilmatch_dbserver.operations.erasure import Eraser
 from veilmatch_dbserver.operations.retention import Retention
 from veilmatch_dbserver.operations.status import readiness
-from veilmatch_dbserver.storage import attempts, audit, outcomes, pages, signing_keys, space
+from veilmatch_dbserver.storage import (
+    attempts,
+    audit,
+    challenges,
+    outcomes,
+    pages,
+    signing_keys,
+    space,
+)
 from veilmatch_dbserver.storage.service_time import ServiceClock
 from veilmatch_service.observability import log, log_fault
 
@@ -96,6 +104,7 @@ class Maintenance:
                 signing_keys.drop_expired(connection, time.time_ns())
         with store.database.autocommitting() as connection:
             outcomes.drop_some_expired(connection)
+            challenges.drop_expired(connection)
         if self._audit_days:
             with store.database.autocommitting() as connection:
                 audit.drop_some_older_than(connection, self._audit_days)

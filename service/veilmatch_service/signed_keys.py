@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -43,7 +44,7 @@ def sign(key: PublicKey, authority: certificates.Authority) -> keys_pb2.SignedPu
 
 def verified(signed: keys_pb2.SignedPublicKey, folder: Path) -> PublicKey:
     """Returns the key, if the authentication server that this folder trusts has signed it."""
-    _require_signed(_PUBLIC_KEY + signed.public_key, signed.signature, folder)
+    _require_signed(_PUBLIC_KEY + signed.public_key, signed.signature, *_trusted_in(folder))
     return from_message(keys_pb2.PublicKey.FromString(signed.public_key))
 
 
@@ -64,7 +65,14 @@ def sign_sealing_key(
 
 def verified_sealing_key(signed: keys_pb2.SignedSealingKey, folder: Path) -> SealingKey:
     """Returns the key, if this folder trusts its signer and the signature has not expired."""
-    _require_signed(_SEALING_KEY + signed.sealing_key, signed.signature, folder)
+    return sealing_key_signed_by(signed, *_trusted_in(folder))
+
+
+def sealing_key_signed_by(
+    signed: keys_pb2.SignedSealingKey, authority: x509.Certificate, name: str
+) -> SealingKey:
+    """Returns the key, if the authority's signature on it holds. Errors give it this name."""
+    _require_signed(_SEALING_KEY + signed.sealing_key, signed.signature, authority, name)
     key = keys_pb2.SealingKey.FromString(signed.sealing_key)
     if key.expires < time.time():
         raise WrongKey(
@@ -75,13 +83,17 @@ def verified_sealing_key(signed: keys_pb2.SignedSealingKey, folder: Path) -> Sea
     return SealingKey(key.key_id, parameters, key.public_key, key.created_ns, key.expires)
 
 
-def _require_signed(text: bytes, signature: bytes, folder: Path) -> None:
-    signer = certificates.load(folder, Role.AUTHSERVER.authority).public_key()
+def _trusted_in(folder: Path) -> tuple[x509.Certificate, str]:
+    """Returns the authentication server's authority as this folder has it, and the file's path."""
+    file = Role.AUTHSERVER.authority
+    return certificates.load(folder, file), str(folder / file)
+
+
+def _require_signed(text: bytes, signature: bytes, authority: x509.Certificate, name: str) -> None:
+    signer = authority.public_key()
     try:
         if not isinstance(signer, ec.EllipticCurvePublicKey):
             raise InvalidSignature
         signer.verify(signature, text, _ALGORITHM)
     except InvalidSignature:
-        raise WrongKey(
-            f"the public key is not signed by {folder / Role.AUTHSERVER.authority}"
-        ) from None
+        raise WrongKey(f"the public key is not signed by {name}") from None

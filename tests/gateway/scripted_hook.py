@@ -22,6 +22,7 @@ SCRIPTS = {
     "crash": _crash,
     "exit": lambda _: sys.exit(),
     "slow": lambda _: time.sleep(2.5) or True,
+    "no face": lambda a: a.photo is None and a.embedding is None,
     "ada's photo": lambda a: (a.action, a.subject, a.photo) == ("verify", "ada", b"pixels"),
 }
 

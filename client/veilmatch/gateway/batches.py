@@ -16,11 +16,17 @@ from veilmatch.gateway.handles import Handles
 from veilmatch.gateway.liveness import NotLive
 from veilmatch.gateway.tokens import Token
 from veilmatch.photos import InvalidPhoto
-from veilmatch_core.errors import InvalidArgument, InvalidEmbedding, RateLimited, WrongModel
+from veilmatch_core.errors import (
+    InvalidAnswer,
+    InvalidArgument,
+    InvalidEmbedding,
+    RateLimited,
+    WrongModel,
+)
 from veilmatch_service.rates import Rates
 
 MAX_FACES = 100
-_OF_ONE_FACE = (InvalidEmbedding, InvalidPhoto, WrongModel, NotLive, RateLimited)
+_OF_ONE_FACE = (InvalidAnswer, InvalidEmbedding, InvalidPhoto, WrongModel, NotLive, RateLimited)
 
 Search = Callable[[Request, schemas.IdentifyRequest], Awaitable[schemas.Identified]]
 
@@ -29,7 +35,7 @@ class IdentifyManyRequest(schemas.Strict):
     gallery: schemas.Name
     faces: list[dict[str, Any]] = Field(
         max_length=MAX_FACES,
-        description="Each has `photo` or `embedding`, and perhaps `model` and `evidence`.",
+        description="Each has `photo`, `embedding` or `answer`, and perhaps `model` or `evidence`.",
     )
     top: int = Field(5, description="At most this many subjects for each face.")
 

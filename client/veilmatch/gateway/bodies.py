@@ -32,7 +32,8 @@ def described(model: type[BaseModel], *media_types: str) -> dict[str, Any]:
             schema["properties"]["photo"] = {"type": "string", **encoded}
             schema["properties"]["photo"]["description"] = photo["description"]
         if kind == FORM:
-            del schema["properties"]["embedding"], schema["properties"]["model"]
+            for name in ("embedding", "answer", "model"):
+                del schema["properties"][name]
             schema["required"].append("photo")
     return {"requestBody": {"required": True, "content": content}}
 

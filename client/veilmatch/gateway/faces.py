@@ -13,19 +13,21 @@ from fastapi import APIRouter, Request
 
 from veilmatch.connection import given_origin, next_origin
 from veilmatch.gallery import Gallery
-from veilmatch.gateway import batches, bodies, schemas
+from veilmatch.gateway import batches, bodies, challenges, schemas
 from veilmatch.gateway.bodies import FORM, JSON
 from veilmatch.gateway.guard import MAX_REQUESTS
 from veilmatch.gateway.handles import Handles
-from veilmatch.gateway.liveness import Action, Attempt, Liveness
+from veilmatch.gateway.liveness import Attempt, Liveness
 from veilmatch.gateway.repeats import Repeats
 from veilmatch.gateway.tokens import Token
 from veilmatch.results import Identification, TemplateId, Verification
-from veilmatch.samples import Embeddings
+from veilmatch.samples import Embeddings, Sealed
 from veilmatch_core.names import checked_name
+from veilmatch_service.challenges import Action
 from veilmatch_service.rates import Rates
 
 R = TypeVar("R", TemplateId, Verification, Identification)
+_Face = Embeddings | Sealed
 
 
 class _Pipeline:
@@ -40,7 +42,7 @@ class _Pipeline:
         request: Request,
         action: Action,
         body: schemas.FaceRequest,
-        call: Callable[[Gallery, Embeddings], R],
+        call: Callable[[Gallery, _Face], R],
     ) -> tuple[R, schemas.RequestTrace | None]:
         token: Token = request.state.token
         name = token.permit(body.gallery, action)
@@ -68,7 +70,9 @@ class _Pipeline:
             photo_seconds=photo_seconds,
         )
 
-    def _embedded(self, gallery: Gallery, body: schemas.FaceRequest) -> tuple[Embeddings, float]:
+    def _embedded(self, gallery: Gallery, body: schemas.FaceRequest) -> tuple[_Face, float]:
+        if body.answer is not None:
+            return Sealed(body.answer), 0
         if body.photo is None:
             return Embeddings(np.array(body.embedding), body.model), 0
         started = time.perf_counter()
@@ -94,7 +98,7 @@ def routes(
         body = await bodies.read(request, schemas.VerifyRequest, JSON, FORM)
         conceal = not request.state.token.may(checked_name(body.gallery, "gallery name"), "enrol")
 
-        def compare(gallery: Gallery, face: Embeddings) -> Verification:
+        def compare(gallery: Gallery, face: _Face) -> Verification:
             return gallery.verify(
                 body.subject,
                 face,
@@ -119,7 +123,7 @@ def routes(
     async def identify_one(request: Request, body: schemas.IdentifyRequest) -> schemas.Identified:
         token: Token = request.state.token
 
-        def search(gallery: Gallery, face: Embeddings) -> Identification:
+        def search(gallery: Gallery, face: _Face) -> Identification:
             call_id = next_origin().call_id
             return rates.search(token, lambda: gallery.identify(face, body.top), call_id)
 
@@ -140,7 +144,7 @@ def routes(
         if body.replace and not body.must_match:
             token.permit(body.gallery, "erase")
 
-        def store(gallery: Gallery, face: Embeddings) -> TemplateId:
+        def store(gallery: Gallery, face: _Face) -> TemplateId:
             options = body.model_dump(include={"template_id", "unique", "must_match", "replace"})
             name_nobody = not token.may(gallery.name, "identify")
             given_origin.set(dataclasses.replace(next_origin(), name_nobody=name_nobody))
@@ -152,4 +156,5 @@ def routes(
         )
 
     router.include_router(batches.routes(handles, rates, identify_one))
+    router.include_router(challenges.routes(handles))
     return router

@@ -6,12 +6,10 @@ import pkgutil
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Literal
 
 from veilmatch_core.errors import ConfigError, PermissionDenied, Unavailable
+from veilmatch_service.challenges import Action
 from veilmatch_service.observability import log_fault
-
-Action = Literal["enrol", "verify", "identify"]
 
 
 class NotLive(PermissionDenied):
@@ -24,7 +22,10 @@ class LivenessUnavailable(Unavailable):
 
 @dataclass(frozen=True)
 class Attempt:
-    """What a liveness hook is asked about. Exactly one of `photo` and `embedding` is set."""
+    """What a liveness hook is asked about.
+
+    One of `photo` and `embedding` is set, or neither for a device's answer to a challenge.
+    """
 
     action: Action
     gallery: str

@@ -32,7 +32,7 @@ class Strict(BaseModel):
 
 
 class FaceRequest(Strict):
-    """Give a photo or an embedding."""
+    """Give a photo, an embedding, or a device's answer to a challenge."""
 
     gallery: Name
     photo: Annotated[bytes | None, BeforeValidator(_bytes_of_text)] = Field(
@@ -41,6 +41,7 @@ class FaceRequest(Strict):
     embedding: Annotated[list[float], Field(max_length=MAX_VALUES, fail_fast=True)] | None = Field(
         None, description="In JSON only."
     )
+    answer: str | None = Field(None, description="What the device made of a challenge, unchanged.")
     model: str | None = Field(
         None, max_length=256, description="The pin of the model that made the embedding."
     )
@@ -48,8 +49,10 @@ class FaceRequest(Strict):
 
     @model_validator(mode="after")
     def _one_face(self) -> Self:
-        if (self.photo is None) == (self.embedding is None):
-            raise ValueError("give exactly one of photo and embedding")
+        if sum(face is not None for face in (self.photo, self.embedding, self.answer)) != 1:
+            raise ValueError("give exactly one of photo, embedding and answer")
+        if self.answer is not None and self.model is not None:
+            raise ValueError("model labels an embedding; an answer names its own")
         if self.photo is not None and self.model is not None:
             raise ValueError("model labels an embedding; a photo is embedded by the gallery's")
         return self

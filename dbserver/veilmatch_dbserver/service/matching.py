@@ -11,11 +11,18 @@ from veilmatch_dbserver.access.gate import AuditedCall, Call
 from veilmatch_dbserver.access.throttle import Throttle
 from veilmatch_dbserver.gallery import Gallery
 from veilmatch_dbserver.matching.samples import ClientSample, PublicKeySample, SealedSample
-from veilmatch_dbserver.operations import enrolment, identification, signing, verification
+from veilmatch_dbserver.operations import (
+    challenges,
+    enrolment,
+    identification,
+    signing,
+    verification,
+)
 from veilmatch_dbserver.operations.current_key import with_first_key
 from veilmatch_dbserver.operations.enrolment import Accepted, Skip
 from veilmatch_dbserver.service.base import Calls, as_recorded, token_of
 from veilmatch_dbserver.storage import templates, tombstones
+from veilmatch_dbserver.storage.challenges import Purpose
 from veilmatch_dbserver.storage.templates import Template
 from veilmatch_proto.v1 import database_pb2 as pb
 from veilmatch_proto.v1.keys_pb2 import SignedPublicKey, SignedSealingKey
@@ -107,10 +114,19 @@ class MatchingCalls(Calls):
 
         return self.gate.once(context, "identify", request, identify, again)
 
-    def _sample_in(self, request: contexts.Request, call: Call, gallery: Gallery) -> ClientSample:
+    def _sample_in(
+        self, request: contexts.Request, call: AuditedCall, gallery: Gallery
+    ) -> ClientSample:
         """Returns the request's sample, if this server takes its form. It is not admitted yet."""
         sample = contexts.sample_in(request)
-        if not sample.HasField("ciphertext"):
+        if (form := sample.WhichOneof("form")) == "answer":
+            purpose = Purpose(gallery.id, call.event.action, call.event.subject)
+            relayed = challenges.redeem(
+                self.store.database, gallery, purpose, sample.answer, call.receipt.copy.sent
+            )
+            call.catalog.require_current(relayed.key_id)
+            return relayed
+        if form != "ciphertext":
             return _sealed_sample_in(request, call, gallery)
         if not self.settings.public_key_clients:
             raise PermissionDenied(

@@ -203,6 +203,22 @@ outcomes = Table(
     sqlite_with_rowid=False,  # Or the key would be stored twice.
 )
 
+challenges = Table(
+    "challenges",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("hash", LargeBinary, nullable=False),  # Of the whole challenge. An answer names it.
+    Column("gallery_id", BigInteger, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("subject", Text, nullable=False),  # A pseudonym, as in the audit log.
+    Column("key_id", Text, nullable=False),
+    Column("issued_ns", BigInteger, nullable=False),
+    Column("used_by", LargeBinary),  # A keyed hash of the call that used it up, and of its bytes.
+    Index("challenges_by_hash", "hash", unique=True),
+    Index("challenges_by_age", "issued_ns"),
+    info={"backed_up": False},
+)
+
 tombstones = Table(
     "tombstones", metadata, Column("id", LargeBinary, primary_key=True), sqlite_with_rowid=False
 )

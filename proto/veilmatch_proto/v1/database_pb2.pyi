@@ -109,10 +109,13 @@ class Sample(_message.Message):
     KEY_ID_FIELD_NUMBER: _builtins.int
     SEALED_FIELD_NUMBER: _builtins.int
     CIPHERTEXT_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     key_id: _builtins.str
     ciphertext: _builtins.bytes
     """Under the public key. The server takes this only with `public_key_clients = true`."""
+    answer: _builtins.str
+    """A device's answer to a challenge, as it came. It needs no `key_id`."""
     model: _builtins.str
     """The face model that made it, if known. Another than the gallery's is refused. The first
     enrolment that names one pins a gallery that is not yet pinned to particular weights.
@@ -125,15 +128,16 @@ class Sample(_message.Message):
         key_id: _builtins.str = ...,
         sealed: Global___Sealed | None = ...,
         ciphertext: _builtins.bytes = ...,
+        answer: _builtins.str = ...,
         model: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "ciphertext", b"ciphertext", "form", b"form", "model", b"model", "sealed", b"sealed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "answer", b"answer", "ciphertext", b"ciphertext", "form", b"form", "model", b"model", "sealed", b"sealed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "ciphertext", b"ciphertext", "form", b"form", "key_id", b"key_id", "model", b"model", "sealed", b"sealed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "answer", b"answer", "ciphertext", b"ciphertext", "form", b"form", "key_id", b"key_id", "model", b"model", "sealed", b"sealed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
-    _WhichOneofReturnType_form: _TypeAlias = _typing.Literal["sealed", "ciphertext"]  # noqa: Y015
+    _WhichOneofReturnType_form: _TypeAlias = _typing.Literal["sealed", "ciphertext", "answer"]  # noqa: Y015
     _WhichOneofArgType_form: _TypeAlias = _typing.Literal["form", b"form"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
@@ -141,6 +145,54 @@ class Sample(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_form) -> _WhichOneofReturnType_form | None: ...
 
 Global___Sample: _TypeAlias = Sample  # noqa: Y015
+
+@_typing.final
+class ChallengeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GALLERY_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    action: _builtins.str
+    """"enrol", "verify" or "identify". The caller needs that role."""
+    subject: _builtins.str
+    """Empty for a search."""
+    @_builtins.property
+    def gallery(self) -> Global___GalleryRef: ...
+    def __init__(
+        self,
+        *,
+        gallery: Global___GalleryRef | None = ...,
+        action: _builtins.str = ...,
+        subject: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "gallery", b"gallery", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChallengeRequest: _TypeAlias = ChallengeRequest  # noqa: Y015
+
+@_typing.final
+class ChallengeReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHALLENGE_FIELD_NUMBER: _builtins.int
+    challenge: _builtins.str
+    """A Challenge of challenges.proto, as text. It is good once, for 120 s."""
+    def __init__(
+        self,
+        *,
+        challenge: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["challenge", b"challenge"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChallengeReply: _TypeAlias = ChallengeReply  # noqa: Y015
 
 @_typing.final
 class Trace(_message.Message):
@@ -203,7 +255,9 @@ class EnrolRequest(_message.Message):
     must_match: _builtins.bool
     """Fail with NoMatch unless it matches one of the subject's templates, if there are any."""
     replace: _builtins.bool
-    """Erase the subject's other templates. Without `must_match`, this needs the role "erase"."""
+    """Erase the subject's other templates. Without `must_match`, this needs the role "erase".
+    With it, a subject without templates is an UnknownSubject.
+    """
     @_builtins.property
     def gallery(self) -> Global___GalleryRef: ...
     @_builtins.property

@@ -46,6 +46,11 @@ class DatabaseStub:
                 request_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
                 response_deserializer=veilmatch__proto_dot_v1_dot_keys__pb2.SignedPublicKey.FromString,
                 _registered_method=True)
+        self.IssueChallenge = channel.unary_unary(
+                '/veilmatch.v1.Database/IssueChallenge',
+                request_serializer=veilmatch__proto_dot_v1_dot_database__pb2.ChallengeRequest.SerializeToString,
+                response_deserializer=veilmatch__proto_dot_v1_dot_database__pb2.ChallengeReply.FromString,
+                _registered_method=True)
         self.Enrol = channel.unary_unary(
                 '/veilmatch.v1.Database/Enrol',
                 request_serializer=veilmatch__proto_dot_v1_dot_database__pb2.EnrolRequest.SerializeToString,
@@ -205,6 +210,13 @@ class DatabaseServicer:
 
     def GetPublicKey(self, request, context):
         """The same for a client that encrypts under the public key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def IssueChallenge(self, request, context):
+        """For a device without a certificate. Its answer is the Sample of one of the next three calls.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -406,6 +418,11 @@ def add_DatabaseServicer_to_server(servicer, server):
                     request_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                     response_serializer=veilmatch__proto_dot_v1_dot_keys__pb2.SignedPublicKey.SerializeToString,
             ),
+            'IssueChallenge': grpc.unary_unary_rpc_method_handler(
+                    servicer.IssueChallenge,
+                    request_deserializer=veilmatch__proto_dot_v1_dot_database__pb2.ChallengeRequest.FromString,
+                    response_serializer=veilmatch__proto_dot_v1_dot_database__pb2.ChallengeReply.SerializeToString,
+            ),
             'Enrol': grpc.unary_unary_rpc_method_handler(
                     servicer.Enrol,
                     request_deserializer=veilmatch__proto_dot_v1_dot_database__pb2.EnrolRequest.FromString,
@@ -606,6 +623,33 @@ class Database:
             '/veilmatch.v1.Database/GetPublicKey',
             google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             veilmatch__proto_dot_v1_dot_keys__pb2.SignedPublicKey.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def IssueChallenge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilmatch.v1.Database/IssueChallenge',
+            veilmatch__proto_dot_v1_dot_database__pb2.ChallengeRequest.SerializeToString,
+            veilmatch__proto_dot_v1_dot_database__pb2.ChallengeReply.FromString,
             options,
             channel_credentials,
             insecure,

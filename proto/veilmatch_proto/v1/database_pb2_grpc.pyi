@@ -23,6 +23,8 @@ class DatabaseStub:
     """The key to seal to. Fetch it again when it expires, or when a call fails with WrongKey."""
     GetPublicKey: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _keys_pb2.SignedPublicKey]
     """The same for a client that encrypts under the public key."""
+    IssueChallenge: _grpc.UnaryUnaryMultiCallable[_database_pb2.ChallengeRequest, _database_pb2.ChallengeReply]
+    """For a device without a certificate. Its answer is the Sample of one of the next three calls."""
     Enrol: _grpc.UnaryUnaryMultiCallable[_database_pb2.EnrolRequest, _database_pb2.EnrolReply]
     Verify: _grpc.UnaryUnaryMultiCallable[_database_pb2.VerifyRequest, _database_pb2.VerifyReply]
     Identify: _grpc.UnaryUnaryMultiCallable[_database_pb2.IdentifyRequest, _database_pb2.IdentifyReply]
@@ -78,6 +80,14 @@ class DatabaseServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _keys_pb2.SignedPublicKey:
         """The same for a client that encrypts under the public key."""
+
+    @_abc_1.abstractmethod
+    def IssueChallenge(
+        self,
+        request: _database_pb2.ChallengeRequest,
+        context: _grpc.ServicerContext,
+    ) -> _database_pb2.ChallengeReply:
+        """For a device without a certificate. Its answer is the Sample of one of the next three calls."""
 
     @_abc_1.abstractmethod
     def Enrol(

@@ -11,6 +11,7 @@ down_revision = "1"
 
 def upgrade() -> None:
     _add_signing_keys()
+    _add_challenges()
     _record_outcomes()
     op.add_column(
         "attempts", sa.Column("day_failures", sa.Integer(), nullable=False, server_default="0")
@@ -67,6 +68,23 @@ def _add_signing_keys() -> None:
         sa.Column("seed", sa.LargeBinary(), nullable=False),
         sa.Column("published_until_ns", sa.BigInteger()),
     )
+
+
+def _add_challenges() -> None:
+    """Adds the table of the challenges that devices can still answer."""
+    op.create_table(
+        "challenges",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("hash", sa.LargeBinary(), nullable=False),
+        sa.Column("gallery_id", sa.BigInteger(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.Column("issued_ns", sa.BigInteger(), nullable=False),
+        sa.Column("used_by", sa.LargeBinary()),
+    )
+    op.create_index("challenges_by_hash", "challenges", ["hash"], unique=True)
+    op.create_index("challenges_by_age", "challenges", ["issued_ns"])
 
 
 def _record_subjects() -> None:
