@@ -1,6 +1,6 @@
 """Arrays of secret random values, from the operating system.
 
-Each draw takes a fresh seed from the system and stretches it with AES-256. No state outlives a
+A large draw takes a fresh seed from the system and stretches it with AES-256. No state outlives a
 draw, so threads and forked processes cannot repeat one another.
 """
 
@@ -14,15 +14,19 @@ from numpy.typing import NDArray
 from veilmatch_core.arrays import Integers
 
 SEED_BYTES = 32
+_FEW_WORDS = 64  # The system gives this many in less time than it takes to set up AES.
+_FROM_ZERO = modes.CTR(bytes(16))
 
 
 def stream_from(seed: bytes) -> CipherContext:
     """Returns AES in counter mode under the seed. Encrypting zeros with it gives its key stream."""
-    return Cipher(algorithms.AES(seed), modes.CTR(bytes(16))).encryptor()
+    return Cipher(algorithms.AES(seed), _FROM_ZERO).encryptor()
 
 
 def words(count: int) -> NDArray[np.uint64]:
     """Returns this many uniform 64-bit words."""
+    if count <= _FEW_WORDS:
+        return np.frombuffer(os.urandom(8 * count), np.uint64)
     return np.frombuffer(stream_from(os.urandom(SEED_BYTES)).update(bytes(8 * count)), np.uint64)
 
 

@@ -241,7 +241,7 @@ def _encrypt(blocks: Blocks, label: bytes, chunk: int) -> Blocks:
 
 @inlined
 def _hash(blocks: Array, encrypted: Array, i: int, j: int, k: int) -> int:
-    """Returns one word of AES(x) XOR x, which is equation 14, given the blocks x and AES of them."""
+    """Returns one word of AES(x) XOR x, which is equation 14, given blocks x and AES of them."""
     return encrypted[i, j, k] ^ blocks[i, j, k]  # type: ignore[no-any-return]
 
 

@@ -16,7 +16,7 @@ from typing import Any
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from veilmatch_core import errors
 from veilmatch_dbserver.storage import attempts, audit, outcomes, subjects
@@ -92,7 +92,7 @@ class Receipt:
 
     def join_attempt(self, connection: Connection) -> bool:
         """Returns whether this copy must pay for the call's attempt: no other holds it."""
-        return bool(self._write(connection, None, joining=True).holders == 1)
+        return self._write(connection, None, joining=True).holders == 1
 
     def settle(
         self, connection: Connection, reply: Message, seconds: int = outcomes.KEPT_SECONDS
@@ -167,7 +167,9 @@ class Receipt:
         event_id = audit.record(connection, self._event, replacing=row.event_id)
         outcomes.note_event(connection, self.copy, event_id)
 
-    def _write(self, connection: Connection, outcome: Outcome | None, **terms: Any) -> Row[Any]:
+    def _write(
+        self, connection: Connection, outcome: Outcome | None, **terms: Any
+    ) -> outcomes.Written:
         encrypted = None
         if outcome is not None:
             nonce = os.urandom(_NONCE_BYTES)

@@ -5,14 +5,13 @@ A subject's day begins with its first failure.
 """
 
 import time
-from functools import cache
 from typing import Any
 
 from sqlalchemy import (
     BigInteger,
+    ClauseElement,
     ColumnElement,
     Connection,
-    Executable,
     Row,
     bindparam,
     case,
@@ -23,6 +22,7 @@ from sqlalchemy import (
 )
 
 from veilmatch_dbserver.settings import Settings
+from veilmatch_dbserver.storage.prepared import Prepared
 from veilmatch_dbserver.storage.schema import attempts, upsert_into
 
 FAILURES_A_DAY = 100
@@ -34,8 +34,9 @@ _THIS = attempts.c.id == bindparam("key")
 _NEW_DAY = (attempts.c.day_failures == 0) | (attempts.c.day_began_ns <= bindparam("yesterday"))
 _CLEAR = update(attempts).where(_THIS).values(failures=0)
 _IN_A_ROW_LESS_ONE, _TODAY_LESS_ONE = (case((n > 0, n - 1), else_=0) for n in (_in_a_row, _today))
-_MATCHED = _CLEAR.values(day_failures=_TODAY_LESS_ONE)
-_REFUND = _MATCHED.values(failures=_IN_A_ROW_LESS_ONE, last_ns=attempts.c.previous_ns)
+_CLEAR_WITH_OWN_CHARGE = _CLEAR.values(day_failures=_TODAY_LESS_ONE)
+_matched = Prepared(_CLEAR_WITH_OWN_CHARGE)
+_REFUND = _CLEAR_WITH_OWN_CHARGE.values(failures=_IN_A_ROW_LESS_ONE, last_ns=attempts.c.previous_ns)
 
 # A last failure in the future shows that the clock was set back, by at least that much.
 _NOW = bindparam("now", type_=attempts.c.last_ns.type)
@@ -57,8 +58,8 @@ def pseudonym_in(key: bytes) -> bytes:
     return key[8:]
 
 
-@cache
-def _charge(dialect: str) -> Executable:
+@Prepared
+def _charge(dialect: str) -> ClauseElement:
     waited = (_in_a_row < bindparam("lock")) & (attempts.c.last_ns <= bindparam("before"))
     allowed = ((_in_a_row < bindparam("free")) | waited) & (_NEW_DAY | (_today < FAILURES_A_DAY))
     statement = upsert_into(attempts, dialect).values(
@@ -87,12 +88,12 @@ def charge(connection: Connection, key: bytes, settings: Settings) -> bool:
         "before": now - int(settings.retry_delay * 1e9),
         "yesterday": now - DAY_NS,
     }
-    return bool(connection.execute(_charge(connection.dialect.name), values).all())
+    return bool(_charge(connection, **values))
 
 
 def matched(connection: Connection, key: bytes) -> None:
     """Clears the failures in a row, and takes only this attempt's own charge off the day's."""
-    connection.execute(_MATCHED, {"key": key})
+    _matched(connection, key=key)
 
 
 def refund(connection: Connection, key: bytes) -> None:

@@ -4,13 +4,17 @@ import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, delete, insert, select
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select
 
+from veilmatch_dbserver.storage.prepared import Prepared
 from veilmatch_dbserver.storage.schema import audit
 
 HOST = "(host)"  # It stands for a command on the database server's host, and no client is so named.
 
-_INSERT = insert(audit).returning(audit.c.id)
+_WRITTEN: dict[str, Any] = {
+    column.name: bindparam(column.name) for column in audit.c if not column.primary_key
+}
+_insert = Prepared(insert(audit).values(_WRITTEN).returning(audit.c.id))
 _AT_ONCE = 2000
 _READ_AT_ONCE = 500  # An event can hold a thousand hits.
 
@@ -39,8 +43,7 @@ def record(
     connection: Connection, event: Event, *, replacing: int | None = None, at_ns: int | None = None
 ) -> int:
     """Adds the event and returns its id. `replacing` is an earlier failure of the same call."""
-    values = {"time_ns": at_ns or time.time_ns(), **vars(event)}
-    event_id: int = connection.scalars(_INSERT, values).one()
+    event_id: int = _insert(connection, time_ns=at_ns or time.time_ns(), **vars(event))[0][0]
     if replacing is not None and replacing != event_id:
         same_call = {"id": replacing, "client": event.client, "action": event.action}
         connection.execute(delete(audit).filter_by(**same_call))

@@ -12,8 +12,9 @@ from veilmatch_dbserver.gallery import Gallery
 from veilmatch_dbserver.settings import Settings, floors_from_json
 from veilmatch_dbserver.storage import schema
 from veilmatch_dbserver.storage.database import Database
+from veilmatch_dbserver.storage.prepared import Prepared
 
-_REVISION = select(schema.deployment.c.catalog_revision)
+_revision = Prepared(select(schema.deployment.c.catalog_revision))
 # `last_unique` changes without the catalog's revision, so it is no part of the catalog.
 _GALLERIES = select(*(column for column in schema.galleries.c if column.name != "last_unique"))
 _KEYS = select(schema.keys).order_by(schema.keys.c.revision.desc())
@@ -47,7 +48,7 @@ class Catalog:
 
 
 def read(connection: Connection, before: Catalog | None = None) -> Catalog:
-    revision = connection.execute(_REVISION).scalar_one()
+    [(revision,)] = _revision(connection)
     keys = connection.execute(_KEYS).all()
     parameters = parameters_for(keys[0].security) if keys else None
     rows = connection.execute(_GALLERIES).all()
@@ -80,7 +81,7 @@ class CatalogCache:
 
     def now(self) -> Catalog:
         with self._database.reading() as connection:
-            revision = connection.execute(_REVISION).scalar_one()
+            [(revision,)] = _revision(connection)
         catalog = self._catalog
         if catalog is None or catalog.revision != revision:
             with self._database.snapshot() as connection:
@@ -90,6 +91,6 @@ class CatalogCache:
     def within(self, connection: Connection) -> Catalog:
         """Returns the catalog as a writing transaction sees it, once that has taken a revision."""
         catalog = self._catalog
-        if catalog is None or catalog.revision != connection.execute(_REVISION).scalar_one():
+        if catalog is None or catalog.revision != _revision(connection)[0][0]:
             return read(connection, catalog)
         return catalog

@@ -16,6 +16,7 @@ from veilmatch_core.errors import (
     StorageError,
     Unavailable,
 )
+from veilmatch_dbserver.storage import prepared
 from veilmatch_service.mutex import Mutex
 
 _BUSY_SECONDS = 30
@@ -147,10 +148,10 @@ class Database:
             connection = self._kept_or_new() if keeps else engine.connect()
             try:
                 if begin:
-                    connection.exec_driver_sql(begin)
+                    prepared.run(connection, begin)
                 yield connection
                 if begin:
-                    connection.exec_driver_sql("COMMIT")
+                    prepared.run(connection, "COMMIT")
             except BaseException:
                 connection.close()
                 raise

@@ -14,6 +14,8 @@ _LOCK = 0x7665696C  # Any number that all database servers agree on.
 
 def migrate(connection: Connection, revision: str = "head") -> None:
     """Runs inside the caller's transaction, so it happens whole or not at all."""
+    if not connection.in_transaction():  # The driver has one. Alembic must know, or it commits.
+        connection.begin()
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK})")
     config = Config(attributes={"connection": connection})

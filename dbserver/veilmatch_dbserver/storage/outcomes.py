@@ -6,11 +6,11 @@ an open row of the same request. So of several copies, on any servers, exactly o
 
 import time
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Executable, Row, bindparam, case, delete, func, select, update
+from sqlalchemy import ClauseElement, Connection, Row, bindparam, case, delete, func, select, update
 
+from veilmatch_dbserver.storage.prepared import Prepared
 from veilmatch_dbserver.storage.schema import outcomes, upsert_into
 
 KEPT_SECONDS = 86_400
@@ -42,8 +42,15 @@ class Copy(NamedTuple):
     sent: bytes  # Of the request's very bytes.
 
 
-@cache
-def _write(dialect: str) -> Executable:
+class Written(NamedTuple):
+    """What a call's row holds after a write."""
+
+    holders: int  # The copies that share the call's attempt.
+    event_id: int | None  # The audit event of an earlier copy's failure.
+
+
+@Prepared
+def _write(dialect: str) -> ClauseElement:
     written = ("outcome", "only_for", "expires_ns")
     statement = upsert_into(outcomes, dialect).values(
         id=bindparam("call"),
@@ -70,7 +77,7 @@ def write(
     joining: bool = False,
     spent: bool = False,
     seconds: int = KEPT_SECONDS,
-) -> Row[Any] | None:
+) -> Written | None:
     """Writes the call's row and returns it, or returns None if the row is not open to this copy.
 
     With `only_this_copy`, the row stays open to a request with other bytes. `joining` adds a holder
@@ -84,8 +91,8 @@ def write(
         "spent": int(spent),
         "expires_ns": time.time_ns() + seconds * 10**9,
     }
-    rows = connection.execute(_write(connection.dialect.name), values).all()
-    return rows[0] if rows else None
+    rows = _write(connection, **values)
+    return Written(*rows[0]) if rows else None
 
 
 def closed_to(connection: Connection, copy: Copy) -> Row[Any] | None:

@@ -12,12 +12,15 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 from veilmatch_dbserver.settings import Settings
 from veilmatch_dbserver.storage import attempts, service_time
 from veilmatch_dbserver.storage.attempts import key_of, pseudonym_in
+from veilmatch_dbserver.storage.prepared import Prepared
 from veilmatch_dbserver.storage.schema import attempts as attempts_table
 from veilmatch_dbserver.storage.schema import subjects, templates, upsert_into
 
 _SERVICE_TIME = service_time.AT_MOST.scalar_subquery()
 _THIS = subjects.c.id == bindparam("key")
-_MATCHED = update(subjects).where(_THIS).values(matched_ns=bindparam("now"), used_ns=_SERVICE_TIME)
+_matched = Prepared(
+    update(subjects).where(_THIS).values(matched_ns=bindparam("now"), used_ns=_SERVICE_TIME)
+)
 _IN_GALLERY = subjects.c.gallery_id == bindparam("gallery")
 _UNUSED = _IN_GALLERY & (subjects.c.used_ns <= bindparam("since"))
 _EARLIEST_USE = select(func.min(subjects.c.used_ns)).where(_IN_GALLERY)
@@ -40,9 +43,8 @@ def note_enrolments(connection: Connection, gallery_id: int, pseudonyms: Iterabl
 
 def note_matches(connection: Connection, keys: Collection[bytes]) -> None:
     """Records a match of the subjects with these keys. One who was erased meanwhile gets no row."""
-    if keys:
-        now = time.time_ns()
-        connection.execute(_MATCHED, [{"key": key, "now": now} for key in sorted(keys)])
+    for key in sorted(keys):
+        _matched(connection, key=key, now=time.time_ns())
 
 
 def drop_emptied(connection: Connection, gallery_id: int, pseudonyms: Iterable[bytes]) -> None:

@@ -19,6 +19,7 @@ from sqlalchemy import (
 
 from veilmatch_dbserver.page import Page
 from veilmatch_dbserver.storage import pages, revisions, subjects
+from veilmatch_dbserver.storage.prepared import Prepared
 from veilmatch_dbserver.storage.schema import ciphertexts, names, templates
 from veilmatch_dbserver.storage.schema import pages as pages_table
 
@@ -54,7 +55,7 @@ _NEAREST_SUBJECT = (
     .limit(1)
     .scalar_subquery()
 )
-_NEAREST = (
+_nearest = Prepared(
     select(templates.c.subject, templates.c.id, templates.c.place, pages_table, ciphertexts.c.body)
     .join_from(templates, pages_table, _IN_PAGE)
     .join(ciphertexts)
@@ -108,8 +109,7 @@ def following(connection: Connection, gallery_id: int, lanes: int, last: Held) -
 def _held(
     connection: Connection, gallery_id: int, lanes: int, pseudonym: bytes, after_id: int = -1
 ) -> list[Held]:
-    values = {"gallery": gallery_id, "lanes": lanes, "subject": pseudonym, "after": after_id}
-    rows = connection.execute(_NEAREST, values).all()
+    rows = _nearest(connection, gallery=gallery_id, lanes=lanes, subject=pseudonym, after=after_id)
     return [Held(row[0], row[1], Page(*row[3:]), row[2] % lanes) for row in rows]
 
 
