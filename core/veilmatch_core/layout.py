@@ -46,6 +46,11 @@ class Layout:
         """This is the number of pages in a full segment."""
         return 1 << self.levels
 
+    @property
+    def segment_lanes(self) -> int:
+        """This is the number of templates in a full segment."""
+        return self.segment_pages * self.lanes
+
     def shift(self, level: int) -> int:
         """Returns how far the packing step at this level moves its second input."""
         return self.width >> (level + 1)

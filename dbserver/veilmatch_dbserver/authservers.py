@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
 
+import grpc
 from google.protobuf.message import Message
 
 from veilmatch_core.errors import (
@@ -22,21 +23,30 @@ from veilmatch_proto.v1.authentication_pb2_grpc import AuthenticationStub
 from veilmatch_service.folders import Role
 from veilmatch_service.link import Link
 
+
+class Stub(AuthenticationStub):
+    """It also takes `Compare` as bytes, so that a shard's messages pass through unparsed."""
+
+    def __init__(self, channel: grpc.Channel) -> None:
+        super().__init__(channel)
+        self.CompareSerialised: Callable[..., bytes] = channel.unary_unary(
+            "/veilmatch.v1.Authentication/Compare"
+        )
+
+
 T = TypeVar("T")
-Reply = TypeVar("Reply", bound=Message)
-Method = Callable[[AuthenticationStub], Callable[..., Reply]]
-Request = Message | list[Message]  # A list is sent as a stream.
+Reply = TypeVar("Reply", bound=Message | bytes)
+Method = Callable[[Stub], Callable[..., Reply]]
+Request = Message | bytes | list[Message]  # A list is sent as a stream.
 
 DEADLINE_SECONDS = 20.0
 
 
 class AuthServers:
     def __init__(self, folder: Path, addresses: Sequence[str]) -> None:
-        self._links = [
-            Link(folder, Role.AUTHSERVER, at, AuthenticationStub) for at in sorted(set(addresses))
-        ]
+        self._links = [Link(folder, Role.AUTHSERVER, at, Stub) for at in sorted(set(addresses))]
         self._turns = itertools.count()
-        self._silent: set[Link[AuthenticationStub]] = set()  # They are asked last.
+        self._silent: set[Link[Stub]] = set()  # They are asked last.
         self.meter, self.caller = Meter(), THE_SERVER
 
     def serving(self, caller: Caller) -> Self:
@@ -60,7 +70,7 @@ class AuthServers:
     def __str__(self) -> str:
         return ", ".join(link.title for link in self._links)
 
-    def _on_any(self, action: Callable[[AuthenticationStub], T]) -> T:
+    def _on_any(self, action: Callable[[Stub], T]) -> T:
         turn = next(self._turns) % len(self._links)
         for link in sorted(self._links[turn:] + self._links[:turn], key=self._silent.__contains__):
             try:
@@ -87,7 +97,7 @@ class AuthServers:
         mask or pad is sent twice, to one replica or to two.
         """
 
-        def attempt(stub: AuthenticationStub) -> tuple[T, Reply]:
+        def attempt(stub: Stub) -> tuple[T, Reply]:
             kept, request = first_step()
             started, sent = time.perf_counter(), request if isinstance(request, list) else [request]
             reply = method(stub)(iter(sent) if sent is request else request, timeout=seconds)

@@ -77,15 +77,20 @@ class Keyring:
     def base_transfers(self, key_id: str) -> BaseTransfers:
         """Returns the base transfers for hidden comparisons. They last as long as this key."""
 
-        @from_other_server()
         def run() -> BaseTransfers:
-            offer = self._authservers.ask(lambda stub: stub.OfferTransferKeys, KeyId(id=key_id))
-            seeds, capsules = oblivious_transfer.encapsulate(offer.public_keys)
-            request = TransferCapsules(capsules=capsules, secret=offer.secret)
-            ticket = self._authservers.ask(lambda stub: stub.OpenTransferCapsules, request)
-            return BaseTransfers(seeds, ticket)
+            return BaseTransfers(*self.run_base_transfers(key_id, oblivious_transfer.encapsulate))
 
         return self._once(self._transfers, key_id, run)
+
+    @from_other_server()
+    def run_base_transfers(
+        self, key_id: str, encapsulate: Callable[[bytes], tuple[T, bytes]]
+    ) -> tuple[T, Ticket]:
+        """Carries new base transfers for whoever encapsulates, and returns what that kept."""
+        offer = self._authservers.ask(lambda stub: stub.OfferTransferKeys, KeyId(id=key_id))
+        kept, capsules = encapsulate(offer.public_keys)
+        request = TransferCapsules(capsules=capsules, secret=offer.secret)
+        return kept, self._authservers.ask(lambda stub: stub.OpenTransferCapsules, request)
 
     def _once(self, held: dict[str, T], key_id: str, make: Callable[[], T]) -> T:
         if (found := held.get(key_id)) is None:

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Generic, NamedTuple, TypeVar
 
@@ -23,6 +23,7 @@ class Scores:
     indices: Integers  # These are ascending.
     lane_numbers: Integers
     revision: int  # Templates that were enrolled after this revision are not among them.
+    probe: int = field(default=0, kw_only=True)  # Its number, in a search for several probes.
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -30,7 +31,7 @@ class Scores:
 
 @dataclass(frozen=True, eq=False)
 class EncryptedScores(Scores):
-    """Scores as they were computed. Their ciphertext must not leave the database server."""
+    """Scores as they were computed. Their ciphertext must not reach an authentication server."""
 
     ciphertext: Ciphertext = field(repr=False)
 
@@ -87,6 +88,22 @@ class Scan(NamedTuple):
             whole.scores.extend(part.scores)
             whole.damaged.update(part.damaged)
         return whole
+
+    def of_probe(self, number: int) -> "Scan":
+        """Returns the same scores, marked as those of the probe with this number."""
+        return Scan([replace(part, probe=number) for part in self.scores], self.damaged)
+
+
+class Found(NamedTuple, Generic[S]):
+    """The hits of a search or of a part of it, and the numbers of the pages that were damaged."""
+
+    hits: list[Hit[S]]
+    damaged: set[int]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Found[S]"]) -> "Found[S]":
+        hits = [hit for part in parts for hit in part.hits]
+        return cls(hits, {page for part in parts for page in part.damaged})
 
 
 def sorted_by_index(indices: Integers, lane_numbers: Integers) -> tuple[Integers, Integers]:

@@ -62,7 +62,7 @@ MOMENTS = [
     (identification, "begin"),
     (enrolment_order, "stored"),
     (enrolment_order, "lanes_spanned"),
-    (HiddenDecider, "hits"),
+    (HiddenDecider, "decide"),
     (enrolment_order, "in_lanes"),
 ]
 

@@ -42,7 +42,7 @@ def after_first_call(monkeypatch, owner, name, action):
 
 MOMENTS = [
     (identification, "begin"),
-    (identification, "scan"),
+    (identification, "find"),
     (templates, "in_lanes"),
     (templates, "moved_after"),
 ]

@@ -2,8 +2,8 @@
 
 import math
 import threading
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
@@ -11,12 +11,15 @@ import ray
 from veilmatch_core.errors import Unavailable
 from veilmatch_core.ring import Ciphertext
 from veilmatch_core.schemes import Scheme
+from veilmatch_dbserver.cluster.remote_search import RemoteSearch
 from veilmatch_dbserver.cluster.remote_shard import ActorOptions, RemoteShard
 from veilmatch_dbserver.cluster.transport import unpack
-from veilmatch_dbserver.cluster.worker import Keys
+from veilmatch_dbserver.cluster.worker import Keys, Searches
 from veilmatch_dbserver.index.partition import Partition
+from veilmatch_dbserver.index.scanner import Probe
 from veilmatch_dbserver.keyring import Keyring
-from veilmatch_dbserver.scores import Scan
+from veilmatch_dbserver.matching.hidden import HiddenDecider
+from veilmatch_dbserver.scores import EncryptedScores, Found, Scan
 from veilmatch_dbserver.storage import pages
 from veilmatch_dbserver.storage.store import Store
 from veilmatch_dbserver.threads import Caller
@@ -43,6 +46,7 @@ class ClusterIndex:
         self._page_counts: dict[int, int] = {}
         self._changed = pages.ChangedGalleries()
         self._stored_keys: dict[str, ray.ObjectRef[Any]] = {}
+        self._searches = Searches(0, frozenset())
         self._lock = threading.Lock()
         self._closed = False
 
@@ -71,26 +75,53 @@ class ClusterIndex:
         reversed_probes: Mapping[str, Ciphertext],
         visible: bool,
         caller: Caller,
-        *,
-        first_lanes: int | None = None,
     ) -> Scan:
+        job = (self._keys(reversed_probes), gallery_id, scheme, reversed_probes, visible)
+        return unpack(scheme, list(self._ask_searchers(caller, "scan", *job).values()))
+
+    def search(
+        self,
+        gallery_id: int,
+        probes: Sequence[Probe],
+        decider: HiddenDecider,
+        threshold_for: Callable[[int], float],
+    ) -> tuple[Found[EncryptedScores], float]:
+        keys = self._keys({key_id for probe in probes for key_id in probe.reversed_by_key})
+        with self._lock:
+            self._require_open()
+            job = (keys, gallery_id, decider.scheme, ray.put(probes))  # One copy serves all shards.
+        with self._numbered_search() as number:
+            opened = self._ask_searchers(decider.authservers.caller, "open", number, *job)
+            threshold = threshold_for(sum(part.templates for part in opened.values()))
+            search = RemoteSearch(number, decider, self._settings.wait_seconds)
+            return search.decide(opened, threshold), threshold
+
+    def _ask_searchers(
+        self, caller: Caller, method: str, *arguments: object
+    ) -> dict[RemoteShard, Any]:
+        """Calls every serving shard with its partition as the last argument, and waits for all."""
         if not (shards := self._searchers()):
             raise Unavailable("the shards have not started yet")
-        job = (
-            self._keys(reversed_probes),
-            gallery_id,
-            scheme,
-            reversed_probes,
-            visible,
-            first_lanes,
-        )
-        calls = [s.call("scan", *job, Partition(s.number, len(shards))) for s in shards]
-        return unpack(scheme, [call.result(self._settings.wait_seconds, caller) for call in calls])
+        calls = {s: s.call(method, *arguments, Partition(s.number, len(shards))) for s in shards}
+        return {s: call.result(self._settings.wait_seconds, caller) for s, call in calls.items()}
+
+    @contextmanager
+    def _numbered_search(self) -> Iterator[int]:
+        """However the search ends, the next heartbeat tells the shards to forget it."""
+        with self._lock:
+            number, running = self._searches
+            self._searches = Searches(number + 1, running | {number})
+        try:
+            yield number
+        finally:
+            with self._lock:
+                begun, running = self._searches
+                self._searches = Searches(begun, running - {number})
 
     def warm(self, galleries: Mapping[int, Scheme]) -> None:
         """It waits for no shard. Being called every second, it is also the shards' heartbeat."""
         for shard in self._shards:
-            shard.check()
+            shard.check(self._searches)
         serving = self._serving  # Searches that began before a shard joined get one more round.
         self._grow(galleries)
         key_ids = self._store.catalog.now().key_ids
@@ -129,7 +160,7 @@ class ClusterIndex:
             self._require_open()
             for _ in range(count):
                 self._shards.append(RemoteShard(len(self._shards), self._actor_options))
-                self._shards[-1].check()
+                self._shards[-1].check(self._searches)
 
     def _tell_all(self, method: str, *arguments: object) -> None:
         """Reaches every shard that it can, before it reports one that it cannot."""

@@ -12,7 +12,7 @@ from ray.exceptions import ActorDiedError, RayError, RayTaskError
 
 from veilmatch_core.errors import Unavailable, VeilmatchError
 from veilmatch_core.schemes import Scheme
-from veilmatch_dbserver.cluster.worker import RELEASE, Keys, Report, Worker
+from veilmatch_dbserver.cluster.worker import RELEASE, Keys, Report, Searches, Worker
 from veilmatch_dbserver.folder import RaySettings
 from veilmatch_dbserver.index.partition import Partition
 from veilmatch_dbserver.threads import THE_SERVER, Caller
@@ -20,7 +20,12 @@ from veilmatch_proto.v1.database_pb2 import Shard as ShardStatus
 
 _SILENT_SECONDS = 10
 _POLL_SECONDS = 0.2
-_GROUPS = {"scan": "scan", "warm": "warm", "report": "report"}
+_GROUPS = {
+    **dict.fromkeys(("scan", "open"), "scan"),
+    **dict.fromkeys(("encapsulate", "keep_ticket", "begin", "renew", "answer"), "compare"),
+    "warm": "warm",
+    "report": "report",
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class ActorOptions:
             scheduling_strategy="SPREAD",
             max_restarts=-1,
             # Each kind of call has threads of its own, so that a long build delays no other.
-            concurrency_groups={"scan": 2, "warm": 1, "report": 1},
+            concurrency_groups={"scan": 2, "compare": threads, "warm": 1, "report": 1},
             max_concurrency=2,
             enable_task_events=False,
         )(Worker)
@@ -121,7 +126,7 @@ class RemoteShard:
             raise Unavailable(absence)
         return self._send(method, *arguments)
 
-    def check(self) -> None:
+    def check(self, searches: Searches) -> None:
         """Takes the answer to the last heartbeat and sends the next. It never waits."""
         if (call := self._reporting) and not call.future.done():
             if self._absence is None and time.monotonic() - call.started > _SILENT_SECONDS:
@@ -135,7 +140,7 @@ class RemoteShard:
                 failure = call.future.exception()
                 if isinstance(failure, ActorDiedError) and failure.actor_init_failed:
                     self._replace()  # Ray restarts only an actor that has once started.
-        self._reporting = self._send("report")
+        self._reporting = self._send("report", searches)
 
     def _replace(self) -> None:
         with self._lock:

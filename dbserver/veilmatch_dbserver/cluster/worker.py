@@ -1,28 +1,37 @@
-"""What runs in a Ray actor: a shard, which is given public keys and a URL and nothing else.
+"""What runs in a Ray actor: a shard, which is given public keys, tickets and a URL, and no secret.
 
-It keeps its index in memory only, so a worker that is lost leaves nothing behind to erase.
+It keeps its index in memory only, so a worker that is lost leaves nothing behind to erase. It
+draws its own masks, and its own seeds for the oblivious transfers, and none of those leaves it.
 """
 
 import socket
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import ray
 
-from veilmatch_core.errors import ConfigError, WrongKey
+from veilmatch_core.errors import ConfigError, Unavailable, WrongKey
+from veilmatch_core.protocols import oblivious_transfer
+from veilmatch_core.protocols.comparison import MOST_COMPARISONS
 from veilmatch_core.ring import Ciphertext, Evaluator
 from veilmatch_core.schemes import Scheme
-from veilmatch_dbserver.cluster.transport import PackedScan, pack
+from veilmatch_dbserver.cluster.transport import PackedHits, PackedScan, pack, pack_hits
 from veilmatch_dbserver.index.partition import Partition
+from veilmatch_dbserver.index.scanner import Probe
 from veilmatch_dbserver.index.shard import Shard
+from veilmatch_dbserver.keyring import BaseTransfers
+from veilmatch_dbserver.matching.batch import LocalBatch, Turn
 from veilmatch_dbserver.storage.database import Database
+from veilmatch_proto.v1.authentication_pb2 import Ticket
 from veilmatch_service import allocator
 
 RELEASE = version("veilmatch")
 
 Keys = Mapping[str, "ray.ObjectRef[Any]"]  # What `Keyring.fetch` gives, in Ray's object store.
+T = TypeVar("T")
 
 
 class Report(NamedTuple):
@@ -32,23 +41,79 @@ class Report(NamedTuple):
     bytes: int
 
 
+class Searches(NamedTuple):
+    """Which hidden searches the database server still runs, as of one heartbeat."""
+
+    begun: int  # They are numbered from 0.
+    running: frozenset[int]
+
+    def has_ended(self, search: int) -> bool:
+        """Returns False also for a search that began after the heartbeat, and overtook it."""
+        return search < self.begun and search not in self.running
+
+
+class Opened(NamedTuple):
+    """A shard's part of a hidden search, before any of it is scanned."""
+
+    templates: int
+    batches: int
+    lacking_transfers: list[str]  # The ids of the keys that it has no base transfers for yet.
+
+
+@dataclass(repr=False)
+class _Search:
+    """What a shard keeps between the calls of one hidden search."""
+
+    scheme: Scheme
+    batches: dict[int, LocalBatch]
+    # By key id, the seeds of base transfers that still wait for their ticket.
+    seeds: dict[str, oblivious_transfer.ReceiverSeeds] = field(default_factory=dict)
+
+
+class _ShardKeyring:
+    """What one shard holds for each key. Its base transfers are its own, and end with it."""
+
+    def __init__(self) -> None:
+        self.stored: dict[str, ray.ObjectRef[Any]] = {}
+        self.transfers: dict[str, BaseTransfers] = {}
+        self._evaluators: dict[str, Evaluator] = {}
+        self._listed: set[str] = set()
+
+    def evaluator(self, key_id: str) -> Evaluator:
+        if (evaluator := self._evaluators.get(key_id)) is None:
+            stored = _for_key(self.stored, key_id)
+            evaluator = self._evaluators[key_id] = Evaluator(*ray.get(stored))
+        return evaluator
+
+    def base_transfers(self, key_id: str) -> BaseTransfers:
+        return _for_key(self.transfers, key_id)
+
+    def follow(self, keys: Keys) -> None:
+        """Takes the list of current keys, and forgets those that have left it."""
+        for retired in self._listed.difference(keys):
+            for held in (self.stored, self.transfers, self._evaluators):
+                held.pop(retired, None)
+        self._listed = set(keys)
+        self.stored.update(keys)
+
+
+def _for_key(held: Mapping[str, T], key_id: str) -> T:
+    if (found := held.get(key_id)) is None:
+        raise WrongKey("the key changed during the search: fetch the public key again")
+    return found
+
+
 class Worker:
+    """A hidden search takes several calls, which name it by a number that is never used again."""
+
     def __init__(self, url: str, threads: int, release: str) -> None:
         if release != RELEASE:
             raise ConfigError(f"a worker has veilmatch {RELEASE}, and the server {release}")
         allocator.tune()
-        self._shard = Shard(Database(url, Path()), self._evaluator, None, threads)
-        self._keys: dict[str, ray.ObjectRef[Any]] = {}
-        self._evaluators: dict[str, Evaluator] = {}
-        self._listed: set[str] = set()
+        self._keyring = _ShardKeyring()
+        self._shard = Shard(Database(url, Path()), self._keyring.evaluator, None, threads)
+        self._searches: dict[int, _Search] = {}
         self._warmed = False
-
-    def _evaluator(self, key_id: str) -> Evaluator:
-        if (evaluator := self._evaluators.get(key_id)) is None:
-            if (stored := self._keys.get(key_id)) is None:
-                raise WrongKey("the key changed during the search: fetch the public key again")
-            evaluator = self._evaluators[key_id] = Evaluator(*ray.get(stored))
-        return evaluator
 
     def scan(
         self,
@@ -57,19 +122,64 @@ class Worker:
         scheme: Scheme,
         reversed_probes: Mapping[str, Ciphertext],
         visible: bool,
-        first_lanes: int | None,
         partition: Partition,
     ) -> PackedScan:
-        self._keys.update(keys)
+        self._keyring.stored.update(keys)
         job = (gallery_id, scheme, reversed_probes, visible)
-        return pack(scheme, self._shard.scan(*job, partition=partition, first_lanes=first_lanes))
+        return pack(scheme, self._shard.scan(*job, partition=partition))
+
+    def open(
+        self,
+        search: int,
+        keys: Keys,
+        gallery_id: int,
+        scheme: Scheme,
+        probes: Sequence[Probe],
+        partition: Partition,
+    ) -> Opened:
+        """Plans a hidden search. Its rounds are as large as can be, since each costs a call."""
+        self._keyring.stored.update(keys)
+        plan = self._shard.plan(gallery_id, scheme, probes, partition=partition)
+        scans = plan.batches(MOST_COMPARISONS)
+        batches = (LocalBatch(scheme, self._keyring, scan, MOST_COMPARISONS) for scan in scans)
+        self._searches[search] = _Search(scheme, dict(enumerate(batches)))
+        lacking = sorted(plan.key_ids.difference(self._keyring.transfers))
+        return Opened(plan.templates, len(scans), lacking)
+
+    def encapsulate(self, search: int, key_id: str, public_keys: bytes) -> bytes:
+        """Draws seeds for base transfers, and returns the capsules that carry them."""
+        self._search(search).seeds[key_id], capsules = oblivious_transfer.encapsulate(public_keys)
+        return capsules
+
+    def keep_ticket(self, search: int, key_id: str, ticket: bytes) -> None:
+        """Completes the base transfers that this search began, and keeps them for later ones."""
+        seeds = self._search(search).seeds.pop(key_id)
+        self._keyring.transfers[key_id] = BaseTransfers(seeds, Ticket.FromString(ticket))
+
+    def begin(self, search: int, batch: int, threshold: float) -> bytes | PackedHits:
+        return self._packed(search, batch, self._search(search).batches[batch].begin(threshold))
+
+    def renew(self, search: int, batch: int) -> bytes:
+        return self._search(search).batches[batch].renew()
+
+    def answer(self, search: int, batch: int, reply: bytes) -> bytes | PackedHits:
+        return self._packed(search, batch, self._search(search).batches[batch].answer(reply))
+
+    def _packed(self, search: int, batch: int, turn: Turn) -> bytes | PackedHits:
+        """Ray moves plain bytes without pickling them. A batch that has ended is forgotten."""
+        if isinstance(turn, bytes):
+            return turn
+        held = self._search(search)
+        del held.batches[batch]
+        return pack_hits(held.scheme, turn)
+
+    def _search(self, search: int) -> _Search:
+        if (held := self._searches.get(search)) is None:
+            raise Unavailable("a shard was restarted during the search")
+        return held
 
     def warm(self, keys: Keys, galleries: Mapping[int, Scheme], partition: Partition) -> None:
-        for retired in self._listed.difference(keys):
-            self._keys.pop(retired, None)
-            self._evaluators.pop(retired, None)
-        self._listed = set(keys)
-        self._keys.update(keys)
+        self._keyring.follow(keys)
         self._shard.warm(galleries, partition)
         self._warmed = True
 
@@ -79,6 +189,9 @@ class Worker:
     def drop(self, gallery_id: int) -> None:
         self._shard.drop(gallery_id)
 
-    def report(self) -> Report:
+    def report(self, searches: Searches) -> Report:
+        """Answers the heartbeat, and forgets what is left of the searches that have ended."""
+        for search in filter(searches.has_ended, list(self._searches)):
+            del self._searches[search]
         [held] = self._shard.status()
         return Report(socket.gethostname(), self._warmed, held.templates, held.bytes)

@@ -1,11 +1,13 @@
 """The work of a search that can be spread out. One shard does it all, or Ray's share it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
 from veilmatch_core.ring import Ciphertext
 from veilmatch_core.schemes import Scheme
-from veilmatch_dbserver.scores import Scan
+from veilmatch_dbserver.index.scanner import Probe
+from veilmatch_dbserver.matching.hidden import HiddenDecider
+from veilmatch_dbserver.scores import EncryptedScores, Found, Scan
 from veilmatch_dbserver.threads import Caller
 from veilmatch_proto.v1.database_pb2 import Shard as ShardStatus
 
@@ -20,13 +22,23 @@ class Index(Protocol):
         reversed_probes: Mapping[str, Ciphertext],
         visible: bool,
         caller: Caller,
-        *,
-        first_lanes: int | None = None,
     ) -> Scan:
         """Returns scores for all that was committed before this call, in page order.
 
-        Visible ones come as `ConcealedScores`, so that the shards do that work as well. With
-        `first_lanes`, only that many of the gallery's lanes are scored.
+        Visible ones come as `ConcealedScores`, so that the shards do that work as well.
+        """
+
+    def search(
+        self,
+        gallery_id: int,
+        probes: Sequence[Probe],
+        decider: HiddenDecider,
+        threshold_for: Callable[[int], float],
+    ) -> tuple[Found[EncryptedScores], float]:
+        """Returns the hits among the same scores, kept hidden, and the threshold that they reach.
+
+        That follows from the number of templates. Each batch of scores is compared where it is
+        computed, and at once. The hits are in the order of the probes, and then of pages.
         """
 
     def warm(self, galleries: Mapping[int, Scheme]) -> None:

@@ -2,25 +2,29 @@
 
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from typing import TypeVar
 
-from veilmatch_core.errors import Overloaded, WrongKey
-from veilmatch_core.ring import Ciphertext, TensorProduct, TiledCiphertexts, ring_for
-from veilmatch_core.ring.scan import BLOCKS_AT_ONCE
+from veilmatch_core.errors import Overloaded
+from veilmatch_core.ring import Ciphertext
 from veilmatch_core.schemes import Scheme
-from veilmatch_dbserver.index.blocks import BlockId, best_depth, orbit
+from veilmatch_dbserver.index.blocks import best_depth
 from veilmatch_dbserver.index.cache import BlockCache
 from veilmatch_dbserver.index.partition import WHOLE, Partition
+from veilmatch_dbserver.index.scanner import Held, Plan, Probe, Scanner
 from veilmatch_dbserver.index.segment import Evaluators, Segment, Snapshot
+from veilmatch_dbserver.matching.comparer import COMPARED_AT_ONCE
+from veilmatch_dbserver.matching.hidden import HiddenDecider
 from veilmatch_dbserver.memory import Memory
-from veilmatch_dbserver.scores import Scan
+from veilmatch_dbserver.scores import EncryptedScores, Found, Scan
 from veilmatch_dbserver.storage import pages as stored_pages
 from veilmatch_dbserver.storage.database import Database
 from veilmatch_dbserver.threads import THE_SERVER, BackgroundPool, Caller
 from veilmatch_proto.v1.database_pb2 import Shard as ShardStatus
+
+T = TypeVar("T")
 
 _LONGEST_STALE_SECONDS = 60  # Under constant writing, warming waits no longer than this.
 _WARNING_SHARE = 0.8  # Of the memory that the index may take.
@@ -58,8 +62,7 @@ class Shard:
     ) -> None:
         self._database, self._evaluators, self._cache = database, evaluators, cache
         self._memory = memory
-        self._threads = threads
-        self._scanners = BackgroundPool(threads, "scan")
+        self._scanner = Scanner(evaluators, threads)
         self._builders = BackgroundPool(threads, "build")
         self._galleries: dict[int, _Gallery] = {}
         self._changed = stored_pages.ChangedGalleries()
@@ -107,6 +110,26 @@ class Shard:
         self._builders.map(lambda segment: segment.current(depth), stale, caller)
         return [segment.current(depth) for segment in segments.values()]
 
+    def plan(
+        self,
+        gallery_id: int,
+        scheme: Scheme,
+        probes: Sequence[Probe],
+        caller: Caller = THE_SERVER,
+        partition: Partition = WHOLE,
+        *,
+        visible: bool = False,
+    ) -> Plan:
+        """Brings the segments that the probes reach up to date, and returns the scan of them."""
+        gallery = self._gallery(gallery_id)
+        gallery.searched_at, gallery.just_searched = time.monotonic(), True
+        ours, depth = self._survey(gallery_id, scheme, partition)
+        segments = {n: ours[n] for n in ours if any(each.reaches(scheme, n) for each in probes)}
+        held = list(
+            map(Held, segments, segments.values(), self._snapshots(segments, depth, caller))
+        )
+        return self._scanner.plan(scheme, held, depth, probes, caller, visible=visible)
+
     def scan(
         self,
         gallery_id: int,
@@ -115,75 +138,36 @@ class Shard:
         visible: bool,
         caller: Caller = THE_SERVER,
         partition: Partition = WHOLE,
-        *,
-        first_lanes: int | None = None,
     ) -> Scan:
-        gallery = self._gallery(gallery_id)
-        gallery.searched_at, gallery.just_searched = time.monotonic(), True
+        job = (gallery_id, scheme, [Probe(reversed_probes)], caller, partition)
+        return self._making_room(
+            lambda: self._scanner.run(self.plan(*job, visible=visible), caller)
+        )
+
+    def search(
+        self,
+        gallery_id: int,
+        probes: Sequence[Probe],
+        decider: HiddenDecider,
+        threshold_for: Callable[[int], float],
+    ) -> tuple[Found[EncryptedScores], float]:
+        def attempt() -> tuple[Found[EncryptedScores], float]:
+            plan = self.plan(gallery_id, decider.scheme, probes, decider.authservers.caller)
+            batches = decider.local_batches(plan.batches(COMPARED_AT_ONCE))
+            threshold = threshold_for(plan.templates)
+            return decider.decide(batches, threshold), threshold
+
+        return self._making_room(attempt)
+
+    def _making_room(self, search: Callable[[], T]) -> T:
+        """Runs the search, and once more with every segment spilled if memory runs out."""
         for _ in range(2):
-            segments, depth = self._survey(gallery_id, scheme, partition)
-            if first_lanes is not None:
-                size = scheme.layout.segment_pages * scheme.lanes
-                segments = {n: each for n, each in segments.items() if n * size < first_lanes}
             with suppress(MemoryError):
-                return self._search(
-                    segments, depth, scheme, reversed_probes, visible, caller, first_lanes
-                )
+                return search()
             if self._memory:  # Other calls have taken more than was reserved for them.
                 for _, segment in self._all_segments():
                     segment.spill()
         raise Overloaded("the database server has too little memory for this search")
-
-    def _search(
-        self,
-        segments: Mapping[int, Segment],
-        depth: int,
-        scheme: Scheme,
-        reversed_probes: Mapping[str, Ciphertext],
-        visible: bool,
-        caller: Caller,
-        first_lanes: int | None,
-    ) -> Scan:
-        snapshots = self._snapshots(segments, depth, caller)
-        blocks = [block for snapshot in snapshots for block in snapshot.blocks]
-        spills = any(snapshot.spilled_bytes for snapshot in snapshots)
-        spread, orbits = partial(self._scanners.map, caller=caller), {}
-        for key_id, probe in reversed_probes.items():
-            depths = [block.id.depth for block in blocks if block.id.key_id == key_id]
-            if depths := depths + [depth] * spills:
-                evaluator = self._evaluators(key_id)
-                orbits[key_id] = orbit(evaluator, scheme.layout, probe, max(depths), spread)
-        # Enough segments at a time to fill the scan kernel, and few enough to occupy every thread.
-        filling = BLOCKS_AT_ONCE * len(snapshots) / max(len(blocks), 1)
-        size = 1 if spills else max(1, min(round(filling), len(snapshots) // self._threads))
-        both = list(zip(segments.values(), snapshots, strict=True))
-
-        def scan_from(start: int) -> Scan:
-            chunk = [
-                segment.load(depth) if snapshot.spilled_bytes else snapshot
-                for segment, snapshot in both[start : start + size]
-            ]
-            if first_lanes is not None:
-                chunk = [snapshot.cut_to(first_lanes, scheme.lanes) for snapshot in chunk]
-            return self._scan(scheme, orbits, visible, chunk)
-
-        return Scan.joined(self._scanners.map(scan_from, range(0, len(both), size), caller))
-
-    def _scan(
-        self,
-        scheme: Scheme,
-        orbits: Mapping[str, TiledCiphertexts],
-        visible: bool,
-        snapshots: list[Snapshot],
-    ) -> Scan:
-        if any(block.id.key_id not in orbits for s in snapshots for block in s.blocks):
-            raise WrongKey("the key changed during the search: fetch the public key again")
-        products: dict[BlockId, TensorProduct] = {}
-        for key_id, query in orbits.items():
-            blocks = {b.id: b.tiled for s in snapshots for b in s.blocks if b.id.key_id == key_id}
-            scanned = ring_for(scheme.parameters).scan([*blocks.values()], query)
-            products.update(zip(blocks, scanned, strict=True))
-        return Scan.joined(s.scores(scheme, self._evaluators, products, visible) for s in snapshots)
 
     def warm(self, galleries: Mapping[int, Scheme], partition: Partition = WHOLE) -> None:
         for gallery_id, gallery in list(self._galleries.items()):
@@ -280,5 +264,5 @@ class Shard:
         return []
 
     def close(self) -> None:
-        self._scanners.close()
+        self._scanner.close()
         self._builders.close()

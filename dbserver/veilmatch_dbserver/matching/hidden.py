@@ -1,37 +1,63 @@
 """Decisions on scores that neither server sees."""
 
-from collections.abc import Sequence
-
-import numpy as np
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from veilmatch_core.errors import LimitExceeded
 from veilmatch_core.protocols.comparison import Precision
-from veilmatch_dbserver.matching.comparer import Comparer, Packed
+from veilmatch_dbserver.matching.batch import Batch, LocalBatch
+from veilmatch_dbserver.matching.comparer import COMPARED_AT_ONCE, Comparer, in_rounds
 from veilmatch_dbserver.matching.decider import Decider
 from veilmatch_dbserver.matching.ordering import EncryptedHit, Ordering
-from veilmatch_dbserver.scores import EncryptedScores, hits_at
+from veilmatch_dbserver.scores import EncryptedScores, Found, Scan
 
 MAX_HITS = 100_000
 
 
+@dataclass(frozen=True)
 class HiddenDecider(Decider[EncryptedScores]):
     """`hits` finds which scores pass but not their order, which takes further comparisons."""
 
+    limits_hits: bool = True  # Only a caller that orders no hits may turn this off.
+
     def hits(self, scores: Sequence[EncryptedScores], threshold: float) -> list[EncryptedHit]:
-        boundary = self.scheme.boundary(threshold)
-        comparer = self._comparer(Precision.for_decisions(self.scheme, boundary))
-        packed = [Packed(part.key_id, part.ciphertext, part.indices) for part in scores]
-        boundaries = np.broadcast_to(boundary, sum(map(len, scores)))
-        numbers = np.flatnonzero(comparer.reach(packed, boundaries))
-        if len(numbers) > MAX_HITS:
-            raise LimitExceeded(
-                f"more than {MAX_HITS:,} templates hit; raise the search's threshold"
-            )
-        return hits_at(scores, numbers.tolist())
+        rounds = in_rounds(scores, COMPARED_AT_ONCE)
+        scans = [partial(Scan, [*parts], set()) for parts, _ in rounds]
+        return self.decide(self.local_batches(scans), threshold).hits
+
+    def local_batches(self, scans: Sequence[Callable[[], Scan]]) -> list[Batch]:
+        """Returns a batch for each scan, which this process runs when the batch's turn comes."""
+        return [LocalBatch(self.scheme, self.keyring, scan, COMPARED_AT_ONCE) for scan in scans]
+
+    def decide(self, batches: Sequence[Batch], threshold: float) -> Found[EncryptedScores]:
+        """Carries the rounds of several batches at a time, and returns their hits in order."""
+        counts = list[int]()
+
+        def carry(batch: Batch) -> Found[EncryptedScores]:
+            turn = batch.begin(threshold)
+            while isinstance(turn, bytes):
+                turn = batch.answer(self._reply_to(turn, batch.renew))
+            if self.limits_hits and turn.hits:
+                counts.append(len(turn.hits))
+                if sum(counts) > MAX_HITS:
+                    raise LimitExceeded(
+                        f"more than {MAX_HITS:,} templates hit; raise the search's threshold"
+                    )
+            return turn
+
+        return Found.joined(self.pool.map(carry, batches, self.authservers.caller))
+
+    def _reply_to(self, request: bytes, renew: Callable[[], bytes]) -> bytes:
+        """Sends the request once. Every further attempt, on any replica, sends a new one."""
+        attempts = itertools.chain([request], iter(renew, None))
+        _, reply = self.authservers.exchange(
+            lambda stub: stub.CompareSerialised, lambda: (None, next(attempts))
+        )
+        return reply
 
     def best(self, subjects: dict[EncryptedHit, str], top: int) -> list[str]:
-        comparer = self._comparer(Precision.for_ordering(self.scheme))
+        precision = Precision.for_ordering(self.scheme)
+        comparer = Comparer(self.scheme, precision, self.keyring, self.authservers, self.pool)
         return Ordering(comparer).best_subjects(subjects, top)
-
-    def _comparer(self, precision: Precision) -> Comparer:
-        return Comparer(self.scheme, precision, self.keyring, self.authservers, self.pool)

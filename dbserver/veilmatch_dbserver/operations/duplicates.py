@@ -7,15 +7,16 @@ See docs/protocol.md, "Duplicates".
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from veilmatch_core.errors import LimitExceeded, WrongKey
 from veilmatch_dbserver.backend import Backend
 from veilmatch_dbserver.gallery import Gallery
-from veilmatch_dbserver.matching.hidden import MAX_HITS, HiddenDecider
+from veilmatch_dbserver.index.scanner import Probe
+from veilmatch_dbserver.matching.hidden import HiddenDecider
 from veilmatch_dbserver.operations import identification
-from veilmatch_dbserver.scores import Hit, Scan
+from veilmatch_dbserver.scores import EncryptedScores
 from veilmatch_dbserver.storage import enrolment_order, pages, revisions, templates
 from veilmatch_dbserver.storage.enrolment_order import Stored
 
@@ -148,18 +149,13 @@ class _Comparisons:
         backend, gallery, database = self.backend, self.gallery, self.backend.store.database
         with database.reading() as connection:
             spanned = enrolment_order.lanes_spanned(connection, gallery.id, stored[0].id - 1)
-        spans = {}
+        sought = []
         for template_id, page, lane in stored:
-            spans[template_id] = spanned
+            sought.append(Probe(probes[template_id], spanned))
             spanned = max(spanned, page.number * gallery.scheme.lanes + lane + 1)
-
-        def scan(probe_id: int) -> Scan:
-            probe, span = probes[probe_id], spans[probe_id]
-            return backend.index.scan(
-                gallery.id, gallery.scheme, probe, False, backend.caller, first_lanes=span
-            )
-
-        hits = self._hits(probes, scan)
+        found, _ = backend.index.search(gallery.id, sought, self._decider, lambda _: self.threshold)
+        self._require_sound(found.damaged)
+        hits = {hit: stored[hit.scores.probe].id for hit in found.hits}
         with database.reading() as connection:
             lane_numbers = list({hit.lane_number for hit in hits})
             tenants = enrolment_order.in_lanes(connection, gallery.id, lane_numbers)
@@ -174,30 +170,25 @@ class _Comparisons:
 
     def _one_by_one(self, ids: Sequence[int], probes: _Probes) -> set[_Match]:
         """Compares each of these templates with the probes that were enrolled after it."""
-        matcher, others = self.backend.matcher(self.gallery), self._read(ids)
+        backend, others, probe_ids = self.backend, self._read(ids), list(probes)
+        matcher = backend.matcher(self.gallery)
 
-        def scan(probe_id: int) -> Scan:
-            earlier = [(other.page, other.lane) for other in others if other.id < probe_id]
-            return Scan([*matcher.compare(probes[probe_id], earlier)], set())
+        def score(number: int) -> list[EncryptedScores]:
+            earlier = [(other.page, other.lane) for other in others if other.id < probe_ids[number]]
+            scores = matcher.compare(probes[probe_ids[number]], earlier)
+            return [replace(part, probe=number) for part in scores]
 
+        scored = backend.pool.map(score, range(len(probes)), backend.caller)
+        hits = self._decider.hits([part for each in scored for part in each], self.threshold)
         in_lane = {t.page.number * self.gallery.scheme.lanes + t.lane: t.id for t in others}
-        hits = self._hits(probes, scan)
-        return {(in_lane[hit.lane_number], probe_id) for hit, probe_id in hits.items()}
+        return {(in_lane[hit.lane_number], probe_ids[hit.scores.probe]) for hit in hits}
 
-    def _hits(self, probes: _Probes, scan: Callable[[int], Scan]) -> dict[Hit[Any], int]:
-        """Returns each hit with its probe's id. The probes share the rounds of the comparison."""
+    @property
+    def _decider(self) -> HiddenDecider:
+        """The probes share its rounds. Many copies of one face may give any number of hits."""
         backend, scheme = self.backend, self.gallery.scheme
-        scans = dict(zip(probes, backend.pool.map(scan, list(probes), backend.caller), strict=True))
-        self._require_sound(Scan.joined(scans.values()).damaged)
-        probe_of: dict[Any, int] = {part: i for i, each in scans.items() for part in each.scores}
-        decider = HiddenDecider(scheme, backend.keyring, backend.authservers, backend.pool)
-        # So few are decided at once that many copies of one face cannot pass the limit on hits.
-        parts, size = list(probe_of), MAX_HITS // scheme.parameters.degree
-        return {
-            hit: probe_of[hit.scores]
-            for at in range(0, len(parts), size)
-            for hit in decider.hits(parts[at : at + size], self.threshold)
-        }
+        parts = (backend.keyring, backend.authservers, backend.pool)
+        return HiddenDecider(scheme, *parts, limits_hits=False)
 
     def _read(self, ids: Sequence[int]) -> list[Stored]:
         with self.backend.store.database.reading() as connection:

@@ -8,8 +8,10 @@ from sqlalchemy import update
 from veilmatch_core.errors import InvalidArgument, LimitExceeded
 from veilmatch_dbserver.backend import Backend
 from veilmatch_dbserver.gallery import Gallery
+from veilmatch_dbserver.index.scanner import Probe
+from veilmatch_dbserver.matching.hidden import HiddenDecider
 from veilmatch_dbserver.matching.samples import Sample
-from veilmatch_dbserver.scores import Hit, Scan
+from veilmatch_dbserver.scores import Found, Hit, Scan
 from veilmatch_dbserver.storage import pages, revisions, templates
 from veilmatch_dbserver.storage.schema import galleries
 from veilmatch_dbserver.storage.store import Store
@@ -40,9 +42,7 @@ def search(
     """Returns each hit's subject, the threshold that they reached, and the damaged pages."""
     decider, database = backend.decider(gallery), backend.store.database
     began = begin(backend.store, gallery)
-    scores, damaged = scan(backend, gallery, probes)
-    threshold = gallery.search_threshold(sum(map(len, scores)))
-    hits = decider.hits(scores, threshold)
+    (hits, damaged), threshold = find(backend, gallery, probes)
     with database.reading() as connection:
         tenants = templates.in_lanes(connection, gallery.id, [hit.lane_number for hit in hits])
         moved = templates.moved_after(connection, gallery.id, began)  # It must be read second.
@@ -107,6 +107,16 @@ def hits_among(
         for hit in backend.decider(gallery).hits(scores, threshold):
             subjects[hit] = named[hit.lane_number]
     return subjects
+
+
+def find(backend: Backend, gallery: Gallery, probes: Mapping[str, Any]) -> tuple[Found[Any], float]:
+    """Returns the probe's hits in the whole gallery, and the threshold that they reached."""
+    decider = backend.decider(gallery)
+    if gallery.scheme.has_index and isinstance(decider, HiddenDecider):
+        return backend.index.search(gallery.id, [Probe(probes)], decider, gallery.search_threshold)
+    scores, damaged = scan(backend, gallery, probes)
+    threshold = gallery.search_threshold(sum(map(len, scores)))
+    return Found(decider.hits(scores, threshold), damaged), threshold
 
 
 def scan(backend: Backend, gallery: Gallery, probes: Mapping[str, Any]) -> Scan:

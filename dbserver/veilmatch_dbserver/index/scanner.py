@@ -1,0 +1,189 @@
+"""Scores probes against segments, in parts that can each be decided as soon as they are scored."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from veilmatch_core.errors import WrongKey
+from veilmatch_core.ring import Ciphertext, TensorProduct, TiledCiphertexts, ring_for
+from veilmatch_core.ring.scan import BLOCKS_AT_ONCE
+from veilmatch_core.schemes import Scheme
+from veilmatch_dbserver.index.blocks import BlockId, orbit
+from veilmatch_dbserver.index.segment import Evaluators, Segment, Snapshot
+from veilmatch_dbserver.scores import Scan
+from veilmatch_dbserver.threads import BackgroundPool, Caller
+
+Orbits = Mapping[str, TiledCiphertexts]  # One probe's, by key id.
+
+
+class Probe(NamedTuple):
+    """What a search looks for. With `first_lanes`, only that many of the gallery's are scored."""
+
+    reversed_by_key: Mapping[str, Ciphertext]
+    first_lanes: int | None = None
+
+    def reaches(self, scheme: Scheme, segment: int) -> bool:
+        """Returns whether any lane of the segment with this number is to be scored."""
+        return self.first_lanes is None or segment * scheme.layout.segment_lanes < self.first_lanes
+
+
+class Held(NamedTuple):
+    """A segment, and the snapshot of it that one search keeps."""
+
+    number: int
+    segment: Segment
+    snapshot: Snapshot
+
+
+class Part(NamedTuple):
+    """The work of scoring one probe against a few segments, and the most scores that it gives."""
+
+    scan: Callable[[], Scan]
+    scores: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A scan that has yet to run. Its parts are in the order of the probes, and then of pages."""
+
+    parts: list[Part]
+    templates: int
+    key_ids: set[str]  # The keys that those templates are under.
+    threads: int
+
+    def batches(self, scores: int) -> list[Callable[[], Scan]]:
+        """Returns the parts, with small ones joined up to this many scores.
+
+        They stay many enough to occupy every thread.
+        """
+        largest = max([1, *(part.scores for part in self.parts)])
+        size = max(1, min(scores // largest, len(self.parts) // self.threads))
+        starts = range(0, len(self.parts), size)
+        return [partial(_scan_all, self.parts[start : start + size]) for start in starts]
+
+
+def _scan_all(parts: Sequence[Part]) -> Scan:
+    return Scan.joined(part.scan() for part in parts)
+
+
+class _SharedOrbits:
+    """A probe's orbits are large, so they last only from its first part to its last."""
+
+    def __init__(self, compute: Callable[[], Orbits], parts: int) -> None:
+        self._compute, self._parts_left = compute, parts
+        self._orbits: Orbits | None = None
+        self._lock = threading.Lock()
+
+    def compute_now(self) -> None:
+        self._orbits = self._compute()
+
+    def take(self) -> Orbits:
+        with self._lock:
+            orbits = self._compute() if self._orbits is None else self._orbits
+            self._parts_left -= 1
+            self._orbits = orbits if self._parts_left else None
+            return orbits
+
+
+class Scanner:
+    """Any thread may run a plan's parts, and at most `threads` of them scan at a time."""
+
+    def __init__(self, evaluators: Evaluators, threads: int) -> None:
+        self._evaluators, self._threads = evaluators, threads
+        self._pool, self._turns = BackgroundPool(threads, "scan"), threading.Semaphore(threads)
+
+    def plan(
+        self,
+        scheme: Scheme,
+        held: Sequence[Held],
+        depth: int,
+        probes: Sequence[Probe],
+        caller: Caller,
+        *,
+        visible: bool,
+    ) -> Plan:
+        """Computes the first probe's orbits, and returns the rest of the work."""
+        parts = []
+        for number, probe in enumerate(probes):
+            reached = [each for each in held if probe.reaches(scheme, each.number)]
+            chunks = self._in_chunks(reached)
+            compute = partial(self._orbits, scheme, reached, depth, probe, caller)
+            orbits = _SharedOrbits(compute, len(chunks))
+            if number == 0:
+                orbits.compute_now()
+            scan = partial(self._scan, scheme, depth, number, probe, orbits, visible)
+            parts += [Part(partial(scan, chunk), _templates_in(chunk)) for chunk in chunks]
+        key_ids = {key_id for each in held for key_id in each.snapshot.live}
+        return Plan(parts, _templates_in(held), key_ids, self._threads)
+
+    def run(self, plan: Plan, caller: Caller) -> Scan:
+        """Returns all the scores of a plan for one probe."""
+        return Scan.joined(self._pool.map(lambda part: part.scan(), plan.parts, caller))
+
+    def _in_chunks(self, held: Sequence[Held]) -> list[Sequence[Held]]:
+        """Takes enough segments to fill the scan kernel, and few enough to occupy every thread."""
+        blocks = sum(len(each.snapshot.blocks) for each in held)
+        filling = round(BLOCKS_AT_ONCE * len(held) / max(blocks, 1))
+        size = 1 if _any_spilled(held) else max(1, min(filling, len(held) // self._threads))
+        return [held[start : start + size] for start in range(0, len(held), size)]
+
+    def _orbits(
+        self, scheme: Scheme, held: Sequence[Held], depth: int, probe: Probe, caller: Caller
+    ) -> Orbits:
+        blocks = [block.id for each in held for block in each.snapshot.blocks]
+        spread, orbits = partial(self._pool.map, caller=caller), {}
+        for key_id, ciphertext in probe.reversed_by_key.items():
+            depths = [block.depth for block in blocks if block.key_id == key_id]
+            if depths := depths + [depth] * _any_spilled(held):
+                evaluator = self._evaluators(key_id)
+                orbits[key_id] = orbit(evaluator, scheme.layout, ciphertext, max(depths), spread)
+        return orbits
+
+    def _scan(
+        self,
+        scheme: Scheme,
+        depth: int,
+        probe_number: int,
+        probe: Probe,
+        shared: _SharedOrbits,
+        visible: bool,
+        chunk: Sequence[Held],
+    ) -> Scan:
+        orbits = shared.take()
+        with self._turns:
+            snapshots = [
+                segment.load(depth) if snapshot.spilled_bytes else snapshot
+                for _, segment, snapshot in chunk
+            ]
+            if probe.first_lanes is not None:
+                snapshots = [each.cut_to(probe.first_lanes, scheme.lanes) for each in snapshots]
+            products = _products(scheme, snapshots, orbits)
+            scans = (s.scores(scheme, self._evaluators, products, visible) for s in snapshots)
+            return Scan.joined(scans).of_probe(probe_number)
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _products(
+    scheme: Scheme, snapshots: Sequence[Snapshot], orbits: Orbits
+) -> dict[BlockId, TensorProduct]:
+    """Returns each block's product with the orbit under its key."""
+    if any(block.id.key_id not in orbits for s in snapshots for block in s.blocks):
+        raise WrongKey("the key changed during the search: fetch the public key again")
+    products: dict[BlockId, TensorProduct] = {}
+    for key_id, query in orbits.items():
+        blocks = {b.id: b.tiled for s in snapshots for b in s.blocks if b.id.key_id == key_id}
+        scanned = ring_for(scheme.parameters).scan([*blocks.values()], query)
+        products.update(zip(blocks, scanned, strict=True))
+    return products
+
+
+def _templates_in(held: Sequence[Held]) -> int:
+    return sum(len(indices) for each in held for indices, _ in each.snapshot.live.values())
+
+
+def _any_spilled(held: Sequence[Held]) -> bool:
+    return any(each.snapshot.spilled_bytes for each in held)
