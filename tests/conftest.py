@@ -1,4 +1,10 @@
 import os
+
+# These come before the libraries that read them are imported, here and in every child.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin, on cores that other tests need.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each child would compile the project again.
+
 import secrets
 from pathlib import Path
 
@@ -7,9 +13,7 @@ import pytest
 from hypothesis import settings
 from sqlalchemy import make_url
 
-from veilmatch.local import LocalDeployment, temporary_deployment
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before any test can import ONNX Runtime.
+from support import ForkedDeployment, running_deployment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -27,7 +31,7 @@ def faces():
 @pytest.fixture(scope="session")
 def deployment():
     """Three processes that many tests share. A test that stops or damages one takes `own`."""
-    with temporary_deployment(public_key_clients=True) as running:
+    with running_deployment(public_key_clients=True) as running:
         yield running
 
 
@@ -53,7 +57,7 @@ def postgres_url():
 @pytest.fixture
 def own(tmp_path):
     """A deployment for one test: initialised, and not yet started."""
-    deployment = LocalDeployment(tmp_path / "deploy")
+    deployment = ForkedDeployment(tmp_path / "deploy")
     deployment.init()
     yield deployment
     deployment.stop()

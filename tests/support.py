@@ -5,11 +5,16 @@ import os
 import re
 import secrets
 import subprocess
+import tempfile
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
+import psutil
 
-from veilmatch.local import COMMAND
+from forks import ForkedCommand, run_forked
+from veilmatch.local import COMMAND, SERVERS, LocalDeployment, free_addresses
 
 SCHEMES = ("ckks", "bfv", "ntru")
 ENCRYPTIONS = ("sealed", "public-key")
@@ -43,18 +48,68 @@ def on_host(deployment, gallery, **changes):
 
 
 def veilmatch(*arguments, config=None, env=None, expect=0):
-    """Runs the command as a user would, and checks its exit code."""
-    environment = {**os.environ, **({"VEILMATCH_CONFIG": str(config)} if config else {})}
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        stdin=subprocess.DEVNULL,
-        env=environment | (env or {}),
-    )
+    """Runs the command as a user would, and checks its exit code.
+
+    With `env`, which can change what is imported, it runs in a new interpreter, and else in a fork.
+    """
+    variables = {"VEILMATCH_CONFIG": str(config)} if config else {}
+    if env is None:
+        done = run_forked(arguments, os.environ | variables)
+    else:
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
+            env=os.environ | variables | env,
+        )
     assert done.returncode == expect, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+class ForkedDeployment(LocalDeployment):
+    """A deployment that starts sooner. A server with `options` or `env` gets a new interpreter."""
+
+    def init(self, security=128, *, public_key_clients=False):
+        database, authentication = free_addresses(2)
+        addresses = ("--db-address", database, "--auth-address", authentication)
+        veilmatch("init", self.folder, *addresses, "--security", security)
+        if public_key_clients:
+            configure(self.folder / "dbserver", public_key_clients=True)
+
+    def launch(self, server, options=(), env=None):
+        if options or env:
+            super().launch(server, options, env)
+            return
+        party, log = next(name for name in SERVERS if server.startswith(name)), self.log(server)
+        arguments = ("--stop-with-stdin", "serve", party, self.folder / server)
+        self.processes[server] = ForkedCommand(arguments, os.environ, log, log)
+
+
+@contextmanager
+def running_deployment(security=128, *, public_key_clients=False):
+    """Gives a deployment for several tests, and afterwards stops and deletes it."""
+    with tempfile.TemporaryDirectory(prefix="veilmatch-") as folder:
+        deployment = ForkedDeployment(Path(folder))
+        try:
+            deployment.init(security, public_key_clients=public_key_clients)
+            deployment.start()
+            yield deployment
+        finally:
+            deployment.stop()
+
+
+@contextmanager
+def frozen(site, server):
+    """Stops a server with SIGSTOP for as long as the block lasts."""
+    process = psutil.Process(site.processes[server].pid)
+    process.suspend()
+    try:  # Its threads go on until one of them takes the signal, and then none leaves the kernel.
+        eventually(lambda: process.status() == psutil.STATUS_STOPPED)
+        yield
+    finally:
+        process.resume()
 
 
 def configure(folder, **settings):
@@ -67,10 +122,10 @@ def configure(folder, **settings):
 
 def eventually(condition, seconds=60):
     """Waits for something that the servers do by themselves, and returns it."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.005
     while not (result := condition()):
         assert time.monotonic() < deadline, "it did not happen"
-        time.sleep(0.05)
+        time.sleep(pause := min(2 * pause, 0.05))
     return result
 
 

@@ -1,26 +1,24 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from pyeer.eer_stats import calculate_roc, get_eer_values
 
 from accuracy.people import people
+from support import veilmatch
 from veilmatch_core.calibration import Calibration
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     embeddings, subjects = people(30, 4)
     np.savez(tmp_path / "a.npz", embeddings=embeddings, subjects=subjects)
 
-    def run(*arguments, code=0):
-        command = [sys.executable, "-m", "veilmatch_cli", *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == code, done.stderr
-        assert "Traceback" not in done.stderr and "Warning" not in done.stderr
+    def run(*arguments, code=0, env=None):
+        done = veilmatch(*arguments, env=env, expect=code)
+        assert "Warning" not in done.stderr
         return done.stderr if code else done.stdout
 
     return run
@@ -28,7 +26,7 @@ def run(tmp_path):
 
 def test_evaluate_writes_json_a_report_and_scores_that_others_read(run, tmp_path):
     outputs = ["--report", "a.html", "--plots", "plots", "--write-scores", "scores"]
-    result = json.loads(run("evaluate", "a.npz", "--json", *outputs))
+    result = json.loads(run("evaluate", "a.npz", "--json", *outputs, env={}))
     assert (tmp_path / "a.html").read_text("utf-8").count("data:image/svg+xml") == 4
     assert (tmp_path / "plots/det.svg").read_text("utf-8").count("<svg") == 1
     for kind in ("float", "integer", "binary"):

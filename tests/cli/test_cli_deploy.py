@@ -11,8 +11,8 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from support import configure, eventually, new_gallery, people, veilmatch
-from veilmatch.local import COMMAND, SERVERS, LocalDeployment, free_addresses
+from support import ForkedDeployment, configure, eventually, new_gallery, people, veilmatch
+from veilmatch.local import COMMAND, SERVERS, free_addresses
 from veilmatch_service import folders
 
 OWN = {"config.toml", "tls.key", "tls.pem", "authority.key"}
@@ -95,7 +95,7 @@ def test_folders_made_apart_work_when_moved(tmp_path):
     for file, folder in copies:
         shutil.copy(file, folder)
     for name in ("once [é] 100%?#", "twice"):
-        moved = LocalDeployment(made := made.rename(tmp_path / name))
+        moved = ForkedDeployment(made := made.rename(tmp_path / name))
         try:
             moved.start()
             with moved.client() as client:

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 import veilmatch as vm
-from support import again, people
-from veilmatch.local import temporary_deployment
+from support import again, people, running_deployment
 from veilmatch_cli.main import cli
 
 SDK, CLI = (
@@ -27,7 +26,7 @@ def examples(page, language):
 @pytest.fixture(scope="module")
 def workplace(tmp_path_factory):
     """As after `veilmatch up deploy`, but on free ports."""
-    with temporary_deployment() as running:
+    with running_deployment() as running:
         ((folder := tmp_path_factory.mktemp("pages")) / "deploy").symlink_to(running.folder)
         yield folder
 

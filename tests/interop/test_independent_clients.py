@@ -11,8 +11,7 @@ import pytest
 import sealed_client
 from interop.alone import ALONE
 from interop.public_key_client import PublicKeyClient, Ring, table
-from support import SCHEMES, again, new_gallery, people
-from veilmatch.local import temporary_deployment
+from support import SCHEMES, again, new_gallery, people, running_deployment
 from veilmatch_bench.accuracy import calibrate
 from veilmatch_core import errors
 from veilmatch_core.templates import TemplateKind, clear_templates, similarity_at_cosine
@@ -23,7 +22,7 @@ KINDS = dict(zip(SCHEMES, TemplateKind, strict=True))
 
 @pytest.fixture(scope="module", params=[128, 256])
 def site(request):
-    with temporary_deployment(request.param, public_key_clients=True) as deployment:
+    with running_deployment(request.param, public_key_clients=True) as deployment:
         yield deployment
 
 

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from interop.alone import ALONE
-from support import again, new_gallery, people, veilmatch
-from veilmatch.local import temporary_deployment
+from support import again, new_gallery, people, running_deployment, veilmatch
 
 pytestmark = pytest.mark.skipif(not find_spec("Pyfhel"), reason="needs the pyfhel extra")
 
@@ -19,7 +18,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/pyfhel_probe.py"
 def test_pyfhel_encrypts_a_probe_that_the_service_accepts(security, tmp_path):
     [ada], key, door = people(1), tmp_path / "public.key", tmp_path / "door"
     with (
-        temporary_deployment(security, public_key_clients=True) as deployment,
+        running_deployment(security, public_key_clients=True) as deployment,
         deployment.client() as client,
     ):
         gallery = new_gallery(client, threshold=0.4)

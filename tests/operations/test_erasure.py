@@ -2,7 +2,6 @@ import random
 import re
 import secrets
 import shutil
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -23,7 +22,7 @@ from operations.sites import (
     wait_until_purged,
     warned,
 )
-from support import SCHEMES, again, configure, eventually, new_gallery, people, veilmatch
+from support import SCHEMES, again, configure, eventually, frozen, new_gallery, people, veilmatch
 from veilmatch_core.encryption import Encryptor
 from veilmatch_core.errors import NotFound, UnknownGallery, UnknownSubject
 from veilmatch_core.ring import Evaluator, ring_for
@@ -119,15 +118,11 @@ def test_erasures_do_not_wait_for_a_frozen_authentication_server(own, admin):
     own.start()
     gallery, faces, subjects = new_gallery(admin), people(168), ids(168)
     gallery.enrol_many(subjects, faces)
-    frozen = own.processes["authserver"]
-    frozen.send_signal(signal.SIGSTOP)
-    try:  # A refresh would wait for 20 s, and the server takes 64 calls at a time.
-        with own.client(timeout=10) as hasty, ThreadPoolExecutor(32) as pool:
-            erasures = list(pool.map(hasty.gallery(gallery.name).erase, subjects[::2]))
-            assert {(erasure.templates, erasure.purged) for erasure in erasures} == {(1, False)}
-            assert warned(hasty, "still hold erased templates")
-    finally:
-        frozen.send_signal(signal.SIGCONT)
+    # A refresh would wait for 20 s, and the server takes 64 calls at a time.
+    with frozen(own, "authserver"), own.client(timeout=10) as hasty, ThreadPoolExecutor(32) as pool:
+        erasures = list(pool.map(hasty.gallery(gallery.name).erase, subjects[::2]))
+        assert {(erasure.templates, erasure.purged) for erasure in erasures} == {(1, False)}
+        assert warned(hasty, "still hold erased templates")
     wait_until_purged(admin)
     held = decryptable(*secret_keys(own), gallery, stored_pages(own), faces)
     assert held.tolist() == [False, True] * 84

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from operations.sites import add_device, found_in_files, fragments, secret_keys, warned
-from support import again, new_gallery, people, veilmatch
+from support import ForkedDeployment, again, new_gallery, people, veilmatch
 from veilmatch import Client
-from veilmatch.local import SERVERS, LocalDeployment, free_addresses
+from veilmatch.local import SERVERS, free_addresses
 from veilmatch_core.errors import StorageError
 from veilmatch_service.certificates import Authority
 from veilmatch_service.folders import Role
@@ -51,7 +51,7 @@ def test_an_export_brings_a_lost_key_back_and_a_passphrase_guards_it(own, admin,
 
 
 def test_each_party_makes_its_own_secrets_and_certificates_are_renewed(tmp_path):
-    site, (database, authentication) = LocalDeployment(tmp_path / "site"), free_addresses(2)
+    site, (database, authentication) = ForkedDeployment(tmp_path / "site"), free_addresses(2)
     addresses, copies = ("--db-address", database, "--auth-address", authentication), []
     for party in (*SERVERS, "admin"):
         said = veilmatch("init", site.folder, "--only", party, *addresses).stdout

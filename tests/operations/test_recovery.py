@@ -13,9 +13,8 @@ from sqlalchemy import make_url
 
 from cluster.nodes import worker_role
 from operations.sites import add_device
-from support import configure, new_gallery, people, veilmatch
+from support import ForkedDeployment, configure, new_gallery, people, veilmatch
 from veilmatch import Client
-from veilmatch.local import LocalDeployment
 from veilmatch_core.errors import Unauthenticated
 from veilmatch_service import folders
 
@@ -78,7 +77,7 @@ def test_the_authorities_keys_are_enough_when_all_hosts_are_lost(own, tmp_path):
     database = folders.read_config(own.admin, "client")["dbserver"]
     authentication = folders.read_config(own.folder / "authserver", "authserver")["listen"]
     new, addresses = tmp_path / "new", ["--db-address", database, "--auth-address", authentication]
-    site, steps = LocalDeployment(new), ""
+    site, steps = ForkedDeployment(new), ""
     for party in LOSSES:
         (saved := tmp_path / party).mkdir()
         for file in (own.folder / party).iterdir():
@@ -98,7 +97,7 @@ def test_the_authorities_keys_are_enough_when_all_hosts_are_lost(own, tmp_path):
 
 
 def test_wrong_or_missing_files_are_named_and_nothing_is_written(own, tmp_path):
-    site, saved = LocalDeployment(tmp_path / "new"), own.folder / "dbserver"
+    site, saved = ForkedDeployment(tmp_path / "new"), own.folder / "dbserver"
 
     def refusal(party, saved, *options):
         message = recover(party, site, saved, *options, expect=2).stderr
@@ -121,7 +120,7 @@ def test_wrong_or_missing_files_are_named_and_nothing_is_written(own, tmp_path):
 def test_a_ledger_that_survived_on_its_own_disk_is_kept(own, tmp_path):
     (ledger := tmp_path / "ledger.log").write_text("newer than the copy")
     configure(own.folder / "dbserver", ledger=str(ledger))
-    recover("dbserver", LocalDeployment(tmp_path / "new"), own.folder / "dbserver")
+    recover("dbserver", ForkedDeployment(tmp_path / "new"), own.folder / "dbserver")
     assert ledger.read_text() == "newer than the copy"
 
 

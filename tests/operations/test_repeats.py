@@ -1,8 +1,6 @@
 """Calls that arrive more than once: the cases that random calls rarely reach."""
 
-import os
 import secrets
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
@@ -21,7 +19,7 @@ from operations.sites import (
     settings_of,
     wait_until_purged,
 )
-from support import again, configure, eventually, new_gallery, people
+from support import again, configure, eventually, frozen, new_gallery, people
 from veilmatch.connection import given_origin
 from veilmatch_dbserver.storage import schema
 from veilmatch_proto.v1 import database_pb2 as pb
@@ -157,17 +155,13 @@ def test_copies_that_run_at_once_on_two_servers_share_one_attempt(own, admin, po
     gallery = new_gallery(admin, max_failures=1)
     gallery.enrol("ada", ADA)
     request, origin = sealed(gallery, pb.VerifyRequest(subject="ada"), STRANGER), Origin()
-    holders, frozen = select(func.max(schema.outcomes.c.holders)), own.processes["authserver"]
+    holders = select(func.max(schema.outcomes.c.holders))
     with vm.Client.from_config(own.folder / "admin2") as other, ThreadPoolExecutor() as pool:
-        frozen.send_signal(signal.SIGSTOP)
-        os.waitpid(frozen.pid, os.WUNTRACED)
-        try:
+        with frozen(own, "authserver"):
             copies = [
                 pool.submit(send, c, "Verify", request, origin) for c in (admin, other, admin)
             ]
             eventually(lambda: scalar(own, holders) == 2)
-        finally:
-            frozen.send_signal(signal.SIGCONT)
         assert [copy.result().match for copy in copies] == [False] * 3
     assert scalar(own, select(schema.attempts.c.day_failures)) == 1
     assert outcomes_of(admin, gallery, "verify") == ["no match"]

@@ -4,17 +4,16 @@ import json
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager
+from contextlib import closing
 from urllib.request import ProxyHandler, build_opener
 
-import psutil
 import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 from prometheus_client.parser import text_string_to_metric_families
 
 from operations.sites import database_of, ids, outcome, restart, settings_of
-from support import again, configure, eventually, new_gallery, people, veilmatch
+from support import again, configure, eventually, frozen, new_gallery, people, veilmatch
 from veilmatch.local import SERVERS, free_addresses
 from veilmatch_core.errors import AlreadyExists, Overloaded, Unavailable, UnknownSubject
 from veilmatch_service.folders import Role
@@ -94,17 +93,6 @@ def test_health_metrics_and_logs_follow_an_outage_and_hold_no_secret(own, admin)
             assert not any(isinstance(field, float | list) for field in entry.values())
 
 
-@contextmanager
-def frozen(site, server):
-    process = psutil.Process(site.processes[server].pid)
-    process.suspend()
-    os.waitpid(process.pid, os.WUNTRACED)  # Its threads go on until one takes the signal.
-    try:
-        yield
-    finally:
-        process.resume()
-
-
 def attempts_begun(site):
     with database_of(site) as database, database.reading() as connection:
         return connection.exec_driver_sql("SELECT sum(failures) FROM attempts").scalar()
@@ -112,7 +100,9 @@ def attempts_begun(site):
 
 def test_overload_is_refused_searches_leave_room_and_sigterm_lets_calls_finish(own, admin):
     configure(own.folder / "dbserver", max_calls=8)
-    own.start()
+    for server in SERVERS:  # A fork would end without the interpreter's own shutdown.
+        own.launch(server, env=os.environ)
+    own.wait_until_ready()
     gallery, slow = new_gallery(admin, max_failures=20), new_gallery(admin, "ntru")
     gallery.enrol("ada", ADA)
     slow.enrol_many(ids(2000), people(2000))

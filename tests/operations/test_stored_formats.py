@@ -12,8 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from operations.sites import LONG, database_of, secret_keys
-from support import configure, new_gallery, people
-from veilmatch.local import temporary_deployment
+from support import configure, new_gallery, people, running_deployment
 from veilmatch_authserver.keys import files
 from veilmatch_core.errors import ConfigError, InvalidFile, VeilmatchError
 from veilmatch_dbserver.folder import LEDGER_HEADER
@@ -43,7 +42,7 @@ def test_the_migrations_give_the_schema_and_a_later_one_is_refused(kind, request
 @pytest.fixture(scope="module")
 def used():
     """A stopped deployment with a backup, and an entry of each kind in its ledger."""
-    with temporary_deployment() as site:
+    with running_deployment() as site:
         with site.client() as admin:
             admin.rotate_key()
             gallery = new_gallery(admin, "ntru", dim=64, max_failures=5)

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from support import SCHEMES, again, new_gallery, on_host, people
-from veilmatch.local import temporary_deployment
+from support import SCHEMES, again, new_gallery, on_host, people, running_deployment
 from veilmatch_core.schemes import SCHEMES as BY_NAME
 from veilmatch_core.templates import clear_templates, similarity_at_cosine
 
@@ -13,7 +12,7 @@ SINGLY = 8
 
 @pytest.fixture(scope="module", params=[128, 256])
 def site(request):
-    with temporary_deployment(request.param, public_key_clients=True) as deployment:
+    with running_deployment(request.param, public_key_clients=True) as deployment:
         deployment.security = request.param
         yield deployment
 

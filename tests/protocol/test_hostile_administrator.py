@@ -3,6 +3,7 @@
 Each attack on the secret key succeeds with its protection switched off, and fails by default.
 """
 
+import os
 import secrets
 import sys
 from contextlib import suppress
@@ -34,6 +35,14 @@ def true_secret(site):
     """The ternary secret, read from the authentication server's folder to judge an attack."""
     [key] = secret_keys(site)
     return RING.to_coefficients(key.ring.words[:2].astype(float))[0].astype(int)
+
+
+def start(site, monkeypatch, checked):
+    if not checked:
+        script = Path(__file__).with_name("unchecked_imports.py")
+        monkeypatch.setattr(local, "COMMAND", (sys.executable, script))
+    site.launch("dbserver", env=None if checked else os.environ)
+    site.start("authserver")
 
 
 def crafted(c0, scale, shift):
@@ -74,10 +83,7 @@ def test_crafted_pages_give_away_the_key_only_if_imports_are_not_sealed(
     own, protection, monkeypatch
 ):
     configure(own.folder / "dbserver", public_key_clients=protection == "public-key clients")
-    if protection == "off":
-        script = Path(__file__).with_name("unchecked_imports.py")
-        monkeypatch.setattr(local, "COMMAND", (sys.executable, script))
-    own.start()
+    start(own, monkeypatch, checked=protection != "off")
     with own.client() as client:
         guess = key_from_crafted_pages(client)
     assert np.array_equal(guess, true_secret(own)) if protection == "off" else not guess.any()
@@ -116,10 +122,7 @@ def template_from_duplicates(client, victim):
 def test_duplicates_give_away_the_key_and_a_template_only_without_admission(
     own, admission, monkeypatch
 ):
-    if admission == "off":
-        script = Path(__file__).with_name("unchecked_imports.py")
-        monkeypatch.setattr(local, "COMMAND", (sys.executable, script))
-    own.start()
+    start(own, monkeypatch, checked=admission != "off")
     [victim] = people(1, 128)
     with own.client() as client:
         key, template = key_from_duplicates(client), template_from_duplicates(client, victim)

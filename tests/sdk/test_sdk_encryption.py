@@ -8,8 +8,7 @@ from google.protobuf.empty_pb2 import Empty
 
 import veilmatch as vm
 from operations.sites import add_device, damage, stored_pages
-from support import ENCRYPTIONS, SCHEMES, again, new_gallery, people, raw
-from veilmatch.local import temporary_deployment
+from support import ENCRYPTIONS, SCHEMES, again, new_gallery, people, raw, running_deployment
 from veilmatch_core.errors import DamagedPage
 from veilmatch_proto.v1.keys_pb2 import SealingKey
 from veilmatch_service import signed_keys
@@ -22,7 +21,7 @@ ADA = FACES[0]
 
 @pytest.fixture(scope="module", params=[128, 256])
 def site(request):
-    with temporary_deployment(request.param, public_key_clients=True) as running:
+    with running_deployment(request.param, public_key_clients=True) as running:
         yield running
 
 

@@ -1,22 +1,19 @@
 """Servers that stop, die, hang and come back."""
 
-import os
-import signal
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 
 import veilmatch as vm
-from support import eventually, new_gallery, people
-from veilmatch.local import temporary_deployment
+from support import eventually, frozen, new_gallery, people, running_deployment
 
 FACES = people(2000)
 
 
 @pytest.fixture(scope="module")
 def servers():
-    with temporary_deployment() as running:
+    with running_deployment() as running:
         yield running
 
 
@@ -26,16 +23,6 @@ def staff(servers):
         gallery = new_gallery(client)
         gallery.enrol("ada", FACES[0])
         yield gallery
-
-
-@contextmanager
-def hung(process):
-    process.send_signal(signal.SIGSTOP)
-    os.waitpid(process.pid, os.WUNTRACED)  # Its threads go on until one takes the signal.
-    try:
-        yield
-    finally:
-        process.send_signal(signal.SIGCONT)
 
 
 def in_time(call):
@@ -75,7 +62,7 @@ def test_the_first_call_after_a_restart_works(servers, staff, server, title):
 def test_a_hung_server_ends_in_a_deadline(servers, staff, server):
     with servers.client(timeout=1.5) as hasty:
         gallery = in_time(lambda: hasty.gallery(staff.name))
-        with hung(servers.processes[server]):
+        with frozen(servers, server):
             for call in (gallery.verify, lambda _, face: gallery.identify(face)):
                 with pytest.raises(vm.DeadlineExceeded, match="did not answer in time"):
                     call("ada", FACES[0])
@@ -84,7 +71,7 @@ def test_a_hung_server_ends_in_a_deadline(servers, staff, server):
 
 def test_a_call_past_the_limit_is_refused_at_once(servers, staff):
     with ThreadPoolExecutor(65) as pool:
-        with hung(servers.processes["authserver"]):
+        with frozen(servers, "authserver"):
             calls = [pool.submit(staff.enrol, i, FACES[i]) for i in range(65)]
             assert isinstance(next(as_completed(calls)).exception(), vm.Overloaded)
         stored = sum(call.exception() is None for call in calls)
@@ -94,7 +81,7 @@ def test_a_call_past_the_limit_is_refused_at_once(servers, staff):
 def test_closing_ends_a_waiting_call(servers):
     client = servers.client()
     assert client.status()
-    with ThreadPoolExecutor() as pool, hung(servers.processes["dbserver"]):
+    with ThreadPoolExecutor() as pool, frozen(servers, "dbserver"):
         waiting = pool.submit(client.status)
         eventually(waiting.running)
         client.close()

@@ -16,8 +16,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 import veilmatch as vm
-from support import configure, new_gallery, people, raw
-from veilmatch.local import LocalDeployment
+from support import ForkedDeployment, configure, new_gallery, people, raw
 from veilmatch_authserver.keys.secret_key import SecretKey
 from veilmatch_core.encryption import Encryptor
 from veilmatch_core.parameters import parameters_for
@@ -39,7 +38,7 @@ SWAPS = [swap for size in range(1, 6) for swap in itertools.combinations(FILES, 
 
 @pytest.fixture(scope="module")
 def foreign(tmp_path_factory):
-    other = LocalDeployment(tmp_path_factory.mktemp("foreign"))
+    other = ForkedDeployment(tmp_path_factory.mktemp("foreign"))
     other.init()
     return other
 
