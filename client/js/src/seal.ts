@@ -13,8 +13,8 @@ export interface SealOptions extends Expectations {
 }
 
 /**
- * Returns what a challenge asks for, after the checks that `seal` makes of it. Call it to learn the
- * gallery's model, or to refuse a bad challenge before the camera opens.
+ * Returns what a challenge asks for, after the checks that `seal` makes of it. Call it while the
+ * camera opens: it names the gallery's model, and takes on the set-up that slows a first `seal`.
  *
  * @throws {WrongKey} if the authority did not sign the challenge's key, or that key has expired.
  * @throws {InvalidChallenge} if the challenge is malformed, or not the expected one.
@@ -23,7 +23,9 @@ export async function checkChallenge(
   challenge: string,
   expected: Expectations,
 ): Promise<ChallengeInfo> {
-  return (await readChallenge(challenge, expected)).info;
+  const { key, info } = await readChallenge(challenge, expected);
+  await sealSeed(key, new Uint8Array(), new Uint8Array()); // It has the curve build its tables.
+  return info;
 }
 
 /**
