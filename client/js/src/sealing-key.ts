@@ -70,7 +70,7 @@ async function signerOf(authority: string): Promise<CryptoKey> {
 
 /**
  * Returns an ECDSA signature's r and s side by side, as WebCrypto takes them. DER has them as
- * `30 length 02 length r 02 length s`. Any other bytes give numbers that fail the verification.
+ * `30 length 02 length r 02 length s`. It checks nothing, since false numbers fail to verify.
  */
 export function withoutDer(der: Uint8Array): Uint8Array<ArrayBuffer> {
   const endOfR = 4 + der[3];
