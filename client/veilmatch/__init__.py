@@ -15,7 +15,7 @@ from veilmatch.client import Client
 from veilmatch.duplicates import Duplicates, DuplicatesStep
 from veilmatch.gallery import Gallery
 from veilmatch.photos import FaceModel, InvalidPhoto, PoorPhoto
-from veilmatch.records import SubjectExport, SubjectPage, SubjectRecord
+from veilmatch.records import Lock, LockPage, SubjectExport, SubjectPage, SubjectRecord
 from veilmatch.results import (
     AuditEvent,
     ClientInfo,
@@ -93,6 +93,8 @@ __all__ = [
     "InvalidFile",
     "InvalidPhoto",
     "LimitExceeded",
+    "Lock",
+    "LockPage",
     "MalformedCiphertext",
     "MissingExtra",
     "NoMatch",

@@ -107,6 +107,7 @@ class AsyncGallery(_Wrapper[Gallery]):
     duplicates_step = _awaitable(Gallery.duplicates_step)
     subjects = _awaitable(Gallery.subjects)
     subject_page = _awaitable(Gallery.subject_page)
+    lock_page = _awaitable(Gallery.lock_page)
     subject = _awaitable(Gallery.subject)
     export_subject = _awaitable(Gallery.export_subject)
     preview_retention = _awaitable(Gallery.preview_retention)

@@ -169,6 +169,7 @@ class Client:
             reply.security,
             reply.rotating,
             shards,
+            _grants(reply.grants),
         )
 
     def public_key(self) -> ExportedKey:
@@ -313,13 +314,16 @@ def _rate(name: str, limit: float | None) -> float:
     return 0 if limit is None else settings.number(name, limit)
 
 
+def _grants(grants: Iterable[pb.Grant]) -> list[tuple[str, str | None]]:
+    return [(grant.role, grant.gallery or None) for grant in grants]
+
+
 def _client_info(record: pb.ClientRecord) -> ClientInfo:
-    grants = [(grant.role, grant.gallery or None) for grant in record.grants]
     limits = (record.calls_per_second or None, record.misses_per_hour or None)
     return ClientInfo(
         record.name,
         record.state,
-        grants,
+        _grants(record.grants),
         *limits,
         datetime.fromtimestamp(record.certificate_expires, UTC),
     )

@@ -136,7 +136,7 @@ class Connection:
                 far.authentication_seconds,
             )
             sizes = (request.ByteSize(), far.bytes_to_authentication, far.bytes_from_authentication)
-            return reply, Trace(*seconds, *sizes, far.rounds)
+            return reply, Trace(*seconds, *sizes, far.rounds, scores_hidden=far.scores_hidden)
 
         if template is not None:
             return (self.sealing if sealed else self.encryption).use(attempt)

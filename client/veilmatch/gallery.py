@@ -10,7 +10,7 @@ from veilmatch.batch_search import Faces, Identifications
 from veilmatch.connection import Connection, next_origin
 from veilmatch.duplicates import Duplicates, DuplicatesStep
 from veilmatch.encoder import Encoder, ModelSource
-from veilmatch.records import SubjectExport, SubjectPage, SubjectRecord
+from veilmatch.records import LockPage, SubjectExport, SubjectPage, SubjectRecord
 from veilmatch.results import (
     Erasure,
     GalleryInfo,
@@ -217,6 +217,10 @@ class Gallery:
         The order is fixed but not alphabetical. Whoever stays enrolled is listed exactly once.
         """
         return records.page(self._connection, self._ref, cursor, limit, locked)
+
+    def lock_page(self, cursor: str | None = None, *, limit: int = 1000) -> LockPage:
+        """Returns who is locked and until when, a page at a time as `subject_page` does."""
+        return records.lock_page(self._connection, self._ref, cursor, limit)
 
     def subject(self, subject: Subject) -> SubjectRecord:
         """Returns the subject's templates, times and lock state, or raises UnknownSubject."""

@@ -46,6 +46,22 @@ class SubjectPage:
 
 
 @dataclass(frozen=True)
+class Lock:
+    """A subject whose verification would raise SubjectLocked now."""
+
+    subject: str
+    until: datetime | None  # None if only `unlock` ends it.
+
+
+@dataclass(frozen=True)
+class LockPage:
+    """Some locks, and the cursor that gives the next ones. It is None on the last page."""
+
+    locks: list[Lock]
+    cursor: str | None
+
+
+@dataclass(frozen=True)
 class SubjectExport:
     """All that is held on a person: a record for each gallery, and their events, newest first."""
 
@@ -130,6 +146,27 @@ def page(
     origin: Origin | None = None,
 ) -> SubjectPage:
     """Fetches the page of a gallery's subjects that follows the cursor."""
+    reply = _fetch_page(connection, gallery, cursor, limit, locked, origin)
+    return SubjectPage(list(reply.subjects), reply.cursor or None)
+
+
+def lock_page(
+    connection: Connection, gallery: pb.GalleryRef, cursor: str | None, limit: int
+) -> LockPage:
+    """Fetches the page of a gallery's locks that follows the cursor."""
+    reply = _fetch_page(connection, gallery, cursor, limit, locked=True)
+    ends = map(_time_if_set, reply.locked_until_ns)
+    return LockPage(list(map(Lock, reply.subjects, ends)), reply.cursor or None)
+
+
+def _fetch_page(
+    connection: Connection,
+    gallery: pb.GalleryRef,
+    cursor: str | None,
+    limit: int,
+    locked: bool | None,
+    origin: Origin | None = None,
+) -> pb.SubjectPage:
     if not isinstance(locked, bool | np.bool_ | None):
         raise InvalidArgument(f"locked must be True, False or None, not {locked!r:.40}")
     if not (cursor is None or (isinstance(cursor, str) and cursor.isascii())):
@@ -140,8 +177,7 @@ def page(
         limit=settings.whole_number("limit", limit),
         locked=None if locked is None else bool(locked),
     )
-    reply = connection.call(lambda stub: stub.PageSubjects, request, long=True, origin=origin)
-    return SubjectPage(list(reply.subjects), reply.cursor or None)
+    return connection.call(lambda stub: stub.PageSubjects, request, long=True, origin=origin)
 
 
 def in_lock_state(connection: Connection, gallery: pb.GalleryRef, locked: bool) -> list[str]:

@@ -20,6 +20,8 @@ class Trace:
     bytes_to_authentication: int
     bytes_from_authentication: int
     rounds: int  # Between the two servers.
+    # The database server reports that the authentication server saw no score and no decision.
+    scores_hidden: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,7 @@ class Status:
     security: int
     rotating: bool
     shards: list[ShardInfo]
+    grants: list[tuple[str, str | None]]  # This client's own, as in ClientInfo.
 
     def __bool__(self) -> bool:
         return self.ready

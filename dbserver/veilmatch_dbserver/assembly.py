@@ -3,6 +3,8 @@
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from prometheus_client import REGISTRY
+
 from veilmatch_dbserver.authservers import AuthServers
 from veilmatch_dbserver.backend import Backend
 from veilmatch_dbserver.cluster import open_cluster
@@ -13,6 +15,7 @@ from veilmatch_dbserver.index.shard import Shard
 from veilmatch_dbserver.keyring import Keyring
 from veilmatch_dbserver.maintenance import Maintenance
 from veilmatch_dbserver.memory import Memory
+from veilmatch_dbserver.metrics import StoredMetrics
 from veilmatch_dbserver.operations.erasure import Eraser
 from veilmatch_dbserver.service import DatabaseService
 from veilmatch_dbserver.storage import space
@@ -30,6 +33,7 @@ def run(server: Server, folder: Path, settings: DatabaseSettings, ray_address: s
         stack.callback(store.database.close)
         store.prepare()
         space.make_shrinkable(store.database)
+        REGISTRY.register(StoredMetrics(store))
         authservers = stack.enter_context(closing(AuthServers(folder, settings.authservers)))
         keyring, cache = Keyring(folder, authservers), BlockCache(folder / settings.cache)
         index: Index

@@ -40,6 +40,10 @@ CALL_SECONDS = Histogram(
     buckets=(0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30),
 )
 READY = Gauge("veilmatch_ready", "1 while calls can be served.")
+CERTIFICATE_EXPIRY = Gauge(
+    "veilmatch_certificate_expiry_timestamp_seconds",
+    "When the certificate that this server presents expires.",
+)
 
 
 def log_fault(error: BaseException, during: str) -> None:

@@ -19,7 +19,13 @@ from veilmatch_service import allocator, certificates, folders, open_files, proc
 from veilmatch_service.calls import guarded
 from veilmatch_service.folders import Role
 from veilmatch_service.link import KEEPALIVE_MS
-from veilmatch_service.observability import READY, SILENCE_SECONDS, log, serve_metrics
+from veilmatch_service.observability import (
+    CERTIFICATE_EXPIRY,
+    READY,
+    SILENCE_SECONDS,
+    log,
+    serve_metrics,
+)
 from veilmatch_service.settings import ServerSettings
 
 GRACE_SECONDS = 20
@@ -68,6 +74,7 @@ class Server:
             self._grpc.add_secure_port(settings.listen, credentials)
         except RuntimeError:
             raise folders.cannot_listen(settings.listen, folder) from None
+        CERTIFICATE_EXPIRY.set(certificates.identity_in(chain).expires)
         if settings.metrics:
             serve_metrics(settings.metrics)
         self._health = health.HealthServicer()

@@ -29,6 +29,7 @@ ROLES = {
     "GET /v1/subjects": "enrol",
     "GET /v1/subject": "enrol",
     "GET /v1/subjects/page": "enrol",
+    "GET /v1/locks": "enrol",
     "GET /v1/subject/export": "audit",
     "GET /v1/retention": "administer",
     "POST /v1/unlock": "administer",
@@ -56,7 +57,7 @@ def test_every_documented_call_wants_a_token(gateway, holder):
     stranger = holder("vm_guess")
     document = stranger.get(f"{gateway.url}/openapi.json").json()
     calls = {f"{m.upper()} {path}" for path, methods in document["paths"].items() for m in methods}
-    calls.remove("GET /.well-known/jwks.json")
+    calls -= {"GET /.well-known/jwks.json", "GET /health"}
     assert calls - ROLES.keys() - {"POST /v1/renew-signing-key"} == {
         f"GET /v1/{name}" for name in ("galleries", "gallery", "session", "status")
     }

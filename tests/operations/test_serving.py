@@ -16,6 +16,7 @@ from operations.sites import database_of, ids, outcome, restart, settings_of
 from support import again, configure, eventually, frozen, new_gallery, people, veilmatch
 from veilmatch.local import SERVERS, free_addresses
 from veilmatch_core.errors import AlreadyExists, Overloaded, Unavailable, UnknownSubject
+from veilmatch_service.certificates import identity_of
 from veilmatch_service.folders import Role
 from veilmatch_service.link import Link
 
@@ -66,6 +67,25 @@ def test_health_metrics_and_logs_follow_an_outage_and_hold_no_secret(own, admin)
         labels = set(re.findall(r'(?m)^veilmatch\w+{(\w+)="[^"]*",(\w+)=', metrics(address)))
         assert {name for pair in labels for name in pair} == {"le", "method", "outcome"}
 
+    for server, address in addresses.items():
+        expires = value(address, "veilmatch_certificate_expiry_timestamp_seconds")
+        assert expires == identity_of(own.folder / server).expires
+    expires = value(watched, "veilmatch_client_certificate_expiry_timestamp_seconds")
+    assert expires == identity_of(own.admin).expires
+    assert "\nveilmatch_last_backup_timestamp_seconds 0.0\n" in metrics(watched)
+    admin.backup(own.folder / "backup")
+    [backup] = admin.audit(action="backup")
+    backed_up = value(watched, "veilmatch_last_backup_timestamp_seconds")
+    assert backed_up == pytest.approx(backup.time.timestamp(), abs=1e-3)
+    for lock_after, subjects in ((1, ["ada"]), (2, ["ada", "bob"])):
+        strict = new_gallery(admin, max_failures=1, retry_delay=3600, lock_after=lock_after)
+        for subject in subjects:
+            strict.enrol(subject, ADA)
+        for subject in (*subjects, "nobody"):
+            strict.verify(subject, STRANGER, conceal_unknown=True)
+    locks = [value(watched, "veilmatch_locked_subjects", until=end) for end in ("unlock", "time")]
+    assert locks == [1, 2]
+
     with closing(Link(own.admin, Role.DBSERVER, settings_of(own).listen, HealthStub)) as link:
 
         def serving():
@@ -79,8 +99,11 @@ def test_health_metrics_and_logs_follow_an_outage_and_hold_no_secret(own, admin)
         for _ in range(3):
             with pytest.raises(Unavailable):
                 gallery.verify("ada-lovelace", ADA)
+        assert not strict.erase("bob").purged
+        assert value(watched, "veilmatch_pending_purges", of="pages") == 1
         own.start("authserver")
         eventually(serving)
+    eventually(lambda: not value(watched, "veilmatch_pending_purges", of="pages"))
     assert gallery.verify("ada-lovelace", ADA), "an outage locks nobody out"
     admin.rotate_key()
     gallery.erase("ada-lovelace")

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
@@ -14,13 +14,13 @@ from starlette.exceptions import HTTPException
 
 from veilmatch.client import Client
 from veilmatch.folder import IMPORT_KEY
-from veilmatch.gateway import faces, management, records, schemas, signing
+from veilmatch.gateway import description, faces, health, management, records, schemas, signing
 from veilmatch.gateway.failures import failure, invalid
 from veilmatch.gateway.guard import Guard
 from veilmatch.gateway.handles import Handles
 from veilmatch.gateway.liveness import Liveness
 from veilmatch.gateway.repeats import Repeats
-from veilmatch.gateway.tokens import Token, Tokens
+from veilmatch.gateway.tokens import Tokens
 from veilmatch_service import folders
 from veilmatch_service.rates import Rates
 
@@ -31,10 +31,7 @@ _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg
 
 class _Gateway(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Adds the bearer token to the description. The guard checks it, unknown to FastAPI."""
-        document = super().openapi()
-        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        return document | {"security": [{"token": []}]}
+        return description.completed(super().openapi())
 
 
 def create_app(
@@ -66,10 +63,11 @@ def create_app(
         management.subject_routes(client, handles),
         signing.routes(client),
         records.routes(client, handles),
-        _own_routes(client, liveness is not None, model),
+        health.routes(client, liveness is not None, model),
     ):
         app.include_router(router, prefix="/v1", dependencies=[Depends(repeats.name_calls)])
     app.include_router(signing.public_routes(client))
+    app.include_router(health.public_routes(client))
     for suffix, media_type in _MEDIA_TYPES.items():
         mimetypes.add_type(media_type, suffix)
     app.add_route("/", lambda _: FileResponse(_STATIC / "index.html"))
@@ -85,25 +83,3 @@ def create_app(
         return failure(error.status_code, "NoSuchRoute", "there is no such call; /docs lists them")
 
     return app
-
-
-def _own_routes(client: Client, liveness: bool, model: str | None) -> APIRouter:
-    router = APIRouter(tags=["Gateway"])
-
-    @router.get("/session")
-    async def show_session(request: Request) -> schemas.Session:
-        """Says what the token may do."""
-        token: Token = request.state.token
-        return schemas.Session(
-            token=token.name, grants=token.grants, liveness=liveness, model=model
-        )
-
-    @router.get("/status", responses={503: {"model": schemas.Readiness | schemas.Failure}})
-    def show_status(request: Request, response: Response) -> schemas.Readiness:
-        """Answers 200 only when both servers are ready."""
-        status = client.status()
-        response.status_code = 200 if status else 503
-        problems = status.problems if request.state.token.may(None) else []
-        return schemas.Readiness(ready=status.ready, problems=problems)
-
-    return router

@@ -14,7 +14,9 @@ from veilmatch_service.challenges import LIFETIME_SECONDS, Action
 class ChallengeRequest(schemas.Strict):
     gallery: schemas.Name
     action: Action
-    subject: schemas.Name | None = Field(None, description="For enrol and verify.")
+    subject: schemas.Name | None = Field(
+        None, description="For enrol and verify.", examples=["ada"]
+    )
 
 
 class Challenged(BaseModel):

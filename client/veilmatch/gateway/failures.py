@@ -37,6 +37,11 @@ _STATUSES = (
 )
 
 
+def status_of(error: type[errors.VeilmatchError]) -> int:
+    """Returns the HTTP status of the reply to this kind of error."""
+    return next((status for kind, status in _STATUSES if issubclass(error, kind)), 502)
+
+
 def failure(status: int, error: str, message: str, **details: object) -> JSONResponse:
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     return JSONResponse({"error": error, "message": message, **details}, status, headers)
@@ -49,7 +54,7 @@ def reply_to(
 
     On a `public` route, any refusal is of the gateway's own certificate, and would name it.
     """
-    status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 502)
+    status = status_of(type(error))
     name, message = type(error).__name__, str(error)
     if status >= 500 or public:
         log.error("failed", kind=name, cause=message)

@@ -19,8 +19,9 @@ from veilmatch_service.rates import Rates
 
 MAX_REQUESTS = 64
 JWKS_PATH = "/.well-known/jwks.json"
+HEALTH_PATH = "/health"
 
-_PUBLIC = ("/", "/docs", "/openapi.json", JWKS_PATH)  # These and /static/ need no token.
+_PUBLIC = ("/", "/docs", "/openapi.json", JWKS_PATH, HEALTH_PATH)  # And /static/ needs no token.
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "

@@ -16,16 +16,10 @@ from veilmatch.gallery import Gallery
 from veilmatch.gateway import bodies, schemas
 from veilmatch.gateway.bodies import JSON
 from veilmatch.gateway.handles import Handles
-from veilmatch.gateway.tokens import Token
 from veilmatch.results import Erasure, GalleryInfo
 from veilmatch_core.calibration import Calibration
 from veilmatch_core.errors import InvalidArgument
 from veilmatch_service.roles import ClientRole
-
-
-def _permitted(request: Request, gallery: str, *roles: str) -> str:
-    token: Token = request.state.token
-    return token.permit(gallery, *roles)
 
 
 def _keywords(body: schemas.Settings) -> dict[str, Any]:
@@ -51,13 +45,13 @@ def gallery_routes(client: Client, handles: Handles) -> APIRouter:
     async def create_gallery(request: Request) -> GalleryInfo:
         """Creates a gallery. Role: administer."""
         body = await bodies.read(request, schemas.NewGallery, JSON)
-        _permitted(request, body.name, "administer")
+        request.state.token.permit(body.name, "administer")
         return await run_in_threadpool(lambda: client.create_gallery(**_keywords(body)).info())
 
     @router.get("/gallery")
     def show_gallery(request: Request, gallery: str) -> GalleryInfo:
         """Describes a gallery to any role. Only a token that may enrol is shown the size."""
-        name = _permitted(request, gallery, *ClientRole)
+        name = request.state.token.permit(gallery, *ClientRole)
         info = handles.use(name, Gallery.info)
         if request.state.token.may(name, "enrol"):
             return info
@@ -70,7 +64,7 @@ def gallery_routes(client: Client, handles: Handles) -> APIRouter:
     @router.patch("/gallery", openapi_extra=bodies.described(schemas.Update, JSON))
     async def update_gallery(request: Request, gallery: str) -> GalleryInfo:
         """Changes thresholds and limits. Role: administer."""
-        name = _permitted(request, gallery, "administer")
+        name = request.state.token.permit(gallery, "administer")
         changes = _keywords(await bodies.read(request, schemas.Update, JSON))
         return await run_in_threadpool(handles.use, name, lambda held: held.update(**changes))
 
@@ -78,7 +72,7 @@ def gallery_routes(client: Client, handles: Handles) -> APIRouter:
     def delete_gallery(request: Request, gallery: str) -> None:
         """Erases the gallery with all its subjects. Role: administer."""
         _require_only(request, "gallery")
-        client.delete_gallery(_permitted(request, gallery, "administer"))
+        client.delete_gallery(request.state.token.permit(gallery, "administer"))
 
     return router
 
@@ -95,12 +89,9 @@ def subject_routes(client: Client, handles: Handles) -> APIRouter:
         offset: Annotated[int, Query(ge=0)] = 0,
         limit: Annotated[int, Query(ge=1, le=1_000_000)] = 1000,
     ) -> schemas.Subjects:
-        """Lists subject ids, sorted. Role: enrol."""
-        ids = handles.use(
-            _permitted(request, gallery, "enrol"), lambda held: held.subjects(locked=locked)
-        )
-        wanted = unicodedata.normalize("NFC", contains).casefold()
-        ids = [subject for subject in ids if wanted in subject.casefold()]
+        """Lists subject ids, sorted, with the one that equals `contains` first. Role: enrol."""
+        name = request.state.token.permit(gallery, "enrol")
+        ids = _containing(contains, handles.use(name, lambda held: held.subjects(locked=locked)))
         return schemas.Subjects(subjects=ids[offset : offset + limit], total=len(ids))
 
     @router.delete("/subject")
@@ -109,16 +100,25 @@ def subject_routes(client: Client, handles: Handles) -> APIRouter:
     ) -> Erasure:
         """Erases the subject, or one template of theirs. Role: erase."""
         _require_only(request, "gallery", "subject", "template_id")
-        name = _permitted(request, gallery, "erase")
+        name = request.state.token.permit(gallery, "erase")
         template_id = request.query_params.get("template_id")  # An empty one must not mean all.
         return handles.use(name, lambda held: held.erase(subject, template_id))
 
     @router.post("/unlock", status_code=204)
     def unlock_subject(request: Request, gallery: str, subject: str) -> None:
         """Forgets the subject's failed verifications. Role: administer."""
-        handles.use(_permitted(request, gallery, "administer"), lambda held: held.unlock(subject))
+        name = request.state.token.permit(gallery, "administer")
+        handles.use(name, lambda held: held.unlock(subject))
 
     return router
+
+
+def _containing(text: str, ids: list[str]) -> list[str]:
+    """Returns the ids that hold the text: that very id, then its other cases, then the rest."""
+    exact = unicodedata.normalize("NFC", text)
+    folded = exact.casefold()
+    found = (subject for subject in ids if folded in subject.casefold())
+    return sorted(found, key=lambda subject: (subject != exact, subject.casefold() != folded))
 
 
 def _require_only(request: Request, *parameters: str) -> None:

@@ -9,7 +9,7 @@ from veilmatch.client import Client
 from veilmatch.gateway import schemas
 from veilmatch.gateway.handles import Handles
 from veilmatch.gateway.tokens import Token
-from veilmatch.records import LARGEST_PAGE, SubjectExport, SubjectPage, SubjectRecord
+from veilmatch.records import LARGEST_PAGE, LockPage, SubjectExport, SubjectPage, SubjectRecord
 from veilmatch.results import AuditEvent
 
 _Time = Annotated[str | None, Query(description="In ISO 8601. Without a zone, it is in UTC.")]
@@ -30,6 +30,17 @@ def routes(client: Client, handles: Handles) -> APIRouter:
         """Lists subject ids in a fixed order. A page's `cursor` gives the next. Role: enrol."""
         name = request.state.token.permit(gallery, "enrol")
         return handles.use(name, lambda held: held.subject_page(cursor, limit=limit, locked=locked))
+
+    @router.get("/locks")
+    def page_locks(
+        request: Request,
+        gallery: str,
+        cursor: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=LARGEST_PAGE)] = 1000,
+    ) -> LockPage:
+        """Lists who is locked. An `until` of null means until they are unlocked. Role: enrol."""
+        name = request.state.token.permit(gallery, "enrol")
+        return handles.use(name, lambda held: held.lock_page(cursor, limit=limit))
 
     @router.get("/subject")
     def show_subject(request: Request, gallery: str, subject: str) -> SubjectRecord:

@@ -1,12 +1,14 @@
 """What requests and replies hold. No field is ever taken as a path."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from veilmatch.photos.samples import from_base64
 from veilmatch.results import Erasure, Trace
+from veilmatch_core.calibration import DEFAULT_FMR, DEFAULT_FPIR
 from veilmatch_service.roles import Grant
 
 MAX_VALUES = 65_536
@@ -90,8 +92,13 @@ class Settings(Strict):
     calibration: dict[str, Any] | None = Field(
         None, description="The contents of the file that `veilmatch calibrate` writes."
     )
-    fmr: float | None = Field(None, description="A stranger's chance of passing a verification.")
-    fpir: float | None = Field(None, description="A stranger's chance of any hit in a search.")
+    fmr: float | None = Field(
+        DEFAULT_FMR,
+        description="If calibrated: a stranger's chance of passing a verification.",
+    )
+    fpir: float | None = Field(
+        DEFAULT_FPIR, description="If calibrated: a stranger's chance of any hit in a search."
+    )
     hide_scores: bool = Field(True, description="Whether the authentication server sees no score.")
     unique: bool = Field(False, description="Whether enrolments are unique unless they say not.")
     retain_days: float | None = Field(
@@ -101,12 +108,21 @@ class Settings(Strict):
     max_failures: int | None = Field(
         5, description="Failures in a row that start the delay. Null turns attempt limits off."
     )
-    retry_delay: float | None = Field(None, description="That delay, in seconds.")
+    retry_delay: float | None = Field(30, description="That delay, in seconds.")
     lock_after: int = Field(50, description="Failures in a row that disable a subject.")
+
+
+def _describe_update(schema: dict[str, Any]) -> None:
+    """Takes out the defaults of a new gallery, which a generated client would otherwise send."""
+    schema["examples"] = [{"max_failures": 3}]
+    for name in Settings.model_fields:
+        del schema["properties"][name]["default"]
 
 
 class Update(Settings):
     """What is left out keeps its present value."""
+
+    model_config = ConfigDict(json_schema_extra=_describe_update)
 
     erase_overdue: bool = Field(
         False, description="Without it, a retain_days that would erase anyone at once is refused."
@@ -115,6 +131,8 @@ class Update(Settings):
 
 class NewGallery(Settings):
     """It needs a threshold, a calibration, or a model whose profile carries thresholds."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"model": "auraface"}]})
 
     name: Name
     scheme: str = Field("ckks", description="ckks, bfv or ntru.")
@@ -161,13 +179,21 @@ class RetentionPreview(BaseModel):
 class Session(BaseModel):
     token: str = Field(description="The token's name.")
     grants: tuple[Grant, ...]
+    expires: datetime | None
     liveness: bool = Field(description="Whether a liveness hook is installed.")
     model: str | None = Field(description="The pin of the face model, if one was chosen at start.")
 
 
-class Readiness(BaseModel):
+class Health(BaseModel):
     ready: bool
+
+
+class Readiness(Health):
     problems: list[str] = Field(description="Shown to a token that administers every gallery.")
+    warnings: list[str] = Field(description="Likewise.")
+    grants: list[Grant] = Field(
+        description="The token's, as far as the gateway's own certificate has them too."
+    )
 
 
 class Failure(BaseModel):

@@ -56,8 +56,11 @@ class Call:
 
     def trace(self) -> Trace | None:
         """Returns the call's costs, but only to a client that may enrol: they show sizes."""
-        may_know = self.client.may(self.event.gallery, ClientRole.ENROL)
-        return self.backend.authservers.meter.trace() if may_know else None
+        if not self.client.may(self.event.gallery, ClientRole.ENROL):
+            return None
+        trace = self.backend.authservers.meter.trace()
+        trace.scores_hidden = self.catalog.galleries[self.event.gallery].settings.hide_scores
+        return trace
 
 
 @dataclass

@@ -54,6 +54,13 @@ def record_of(
     return record
 
 
+def ends_of_locks(connection: Connection, gallery: Gallery, locked: Sequence[bytes]) -> list[int]:
+    """Returns when the lock on each of these pseudonyms ends, or 0 if only an unlock ends it."""
+    keys = [attempts.key_of(gallery.id, pseudonym) for pseudonym in locked]
+    ends = attempts.each_locked_until(connection, keys, gallery.settings)
+    return [ends[key] if ends[key] < attempts.UNTIL_UNLOCKED else 0 for key in keys]
+
+
 def events(
     database: Database, wanted: audit.Filter, limit: int, named: Mapping[str, Gallery]
 ) -> Iterator[list[pb.AuditEvent]]:

@@ -92,6 +92,7 @@ class AdministrationCalls(Calls):
     def GetStatus(self, request: Empty, context: Context) -> pb.Status:
         call = self.gate.enter(context)
         report = status.readiness(call.backend)
+        report.grants.extend(_record(call.client).grants)
         report.problems.extend(call.backend.index.problems())  # These stop searches only.
         report.warnings.extend(
             status.expiry_warnings("the database server", self.certificate_expires)

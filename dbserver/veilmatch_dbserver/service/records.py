@@ -41,9 +41,11 @@ class RecordCalls(Calls):
                     connection, gallery.id, gallery.settings, locked, after, limit + 1
                 )
                 names = templates.names_of(connection, gallery.id, found)
+                ends = records.ends_of_locks(connection, gallery, found[:limit] if locked else [])
         return pb.SubjectPage(
             subjects=[names[pseudonym] for pseudonym in found[:limit]],
             cursor=found[limit - 1].hex() if found[limit:] else "",
+            locked_until_ns=ends,
         )
 
     def ExportSubject(self, request: pb.SubjectRef, context: Context) -> Iterator[pb.SubjectExport]:

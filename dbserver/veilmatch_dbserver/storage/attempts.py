@@ -5,6 +5,7 @@ A subject's day begins with its first failure.
 """
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import (
@@ -127,6 +128,14 @@ def end_of_lock(settings: Settings) -> ColumnElement[int]:
 def locked_until(connection: Connection, key: bytes, settings: Settings) -> int:
     """Returns when the subject's lock ends or ended: a time, UNTIL_UNLOCKED, or 0."""
     return connection.scalar(select(end_of_lock(settings)).where(_THIS), {"key": key}) or 0
+
+
+def each_locked_until(
+    connection: Connection, keys: Sequence[bytes], settings: Settings
+) -> dict[bytes, int]:
+    """Returns `locked_until` for each of these keys that has a row."""
+    statement = select(attempts.c.id, end_of_lock(settings)).where(attempts.c.id.in_(keys))
+    return dict(connection.execute(statement).all())
 
 
 def clear(connection: Connection, *keys: bytes) -> None:

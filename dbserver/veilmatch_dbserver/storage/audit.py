@@ -4,10 +4,10 @@ import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, bindparam, delete, insert, select
+from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select
 
 from veilmatch_dbserver.storage.prepared import Prepared
-from veilmatch_dbserver.storage.schema import audit
+from veilmatch_dbserver.storage.schema import COMPLETED_BACKUP, audit
 
 HOST = "(host)"  # It stands for a command on the database server's host, and no client is so named.
 
@@ -65,6 +65,11 @@ def newest(connection: Connection, wanted: Filter, limit: int) -> list[Row[Any]]
     if wanted.before_id is not None:
         statement = statement.where(audit.c.id < wanted.before_id)
     return list(connection.execute(statement.limit(min(limit, _READ_AT_ONCE))))
+
+
+def last_backup_ns(connection: Connection) -> int:
+    """Returns when the last backup was completed, or 0 if the log holds none."""
+    return connection.scalar(select(func.max(audit.c.time_ns)).where(COMPLETED_BACKUP)) or 0
 
 
 def drop_some_older_than(connection: Connection, days: float) -> None:

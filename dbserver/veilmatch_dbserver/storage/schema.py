@@ -174,6 +174,8 @@ clients = Table(
     Column("strikes", Text, nullable=False),  # When it last sent malformed ciphertexts.
 )
 
+COMPLETED_BACKUP = text("action = 'backup' AND outcome = 'ok'")
+
 audit = Table(
     "audit",
     metadata,
@@ -186,6 +188,9 @@ audit = Table(
     Column("outcome", Text, nullable=False),
     Column("token", Text, nullable=False, server_default=""),
     Column("hits", Text, nullable=False, server_default=""),  # Pseudonyms, with spaces between.
+    Index(
+        "audit_backups", "time_ns", sqlite_where=COMPLETED_BACKUP, postgresql_where=COMPLETED_BACKUP
+    ),
 )
 
 outcomes = Table(

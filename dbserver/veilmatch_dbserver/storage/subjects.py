@@ -6,6 +6,7 @@ and goes with their templates. Writers lock several rows in the order of their k
 
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
@@ -28,6 +29,7 @@ _HELD = select(templates.c.id).filter_by(
     gallery_id=bindparam("gallery"), subject=bindparam("subject")
 )
 _DROP = delete(subjects).where(_THIS, ~_HELD.exists())
+_WITH_ATTEMPTS = attempts_table.join(subjects, attempts_table.c.id == subjects.c.id)
 
 
 def note_enrolments(connection: Connection, gallery_id: int, pseudonyms: Iterable[bytes]) -> None:
@@ -74,6 +76,28 @@ def page(
         statement = statement.where(is_locked.exists() if locked else ~is_locked.exists())
     keys = connection.scalars(statement.order_by(subjects.c.id).limit(limit))
     return list(map(pseudonym_in, keys))
+
+
+def galleries_with_failures(connection: Connection) -> set[int]:
+    """Returns the ids of the only galleries in which a subject can be locked."""
+    counted = (attempts_table.c.failures > 0) | (attempts_table.c.day_failures > 0)
+    statement = select(subjects.c.gallery_id).select_from(_WITH_ATTEMPTS).where(counted)
+    return set(connection.scalars(statement.distinct()))
+
+
+class LockCounts(NamedTuple):
+    for_a_time: int
+    until_unlocked: int
+
+
+def count_locked(connection: Connection, gallery_id: int, settings: Settings) -> LockCounts:
+    """Counts the gallery's subjects who are locked now, by what ends their lock."""
+    key, end = attempts_table.c.id, attempts.end_of_lock(settings)
+    statement = select(
+        func.count().filter(end < attempts.UNTIL_UNLOCKED),
+        func.count().filter(end == attempts.UNTIL_UNLOCKED),
+    ).where(key > key_of(gallery_id, b""), key < key_of(gallery_id + 1, b""), end > time.time_ns())
+    return LockCounts(*connection.execute(statement.select_from(_WITH_ATTEMPTS)).one())
 
 
 def times_of(connection: Connection, key: bytes) -> tuple[int | None, int] | None:

@@ -207,12 +207,15 @@ class Trace(_message.Message):
     BYTES_TO_AUTHENTICATION_FIELD_NUMBER: _builtins.int
     BYTES_FROM_AUTHENTICATION_FIELD_NUMBER: _builtins.int
     ROUNDS_FIELD_NUMBER: _builtins.int
+    SCORES_HIDDEN_FIELD_NUMBER: _builtins.int
     database_seconds: _builtins.float
     authentication_seconds: _builtins.float
     """Waiting for the authentication server, network included."""
     bytes_to_authentication: _builtins.int
     bytes_from_authentication: _builtins.int
     rounds: _builtins.int
+    scores_hidden: _builtins.bool
+    """The authentication server saw no score and no decision in this call."""
     def __init__(
         self,
         *,
@@ -221,10 +224,11 @@ class Trace(_message.Message):
         bytes_to_authentication: _builtins.int = ...,
         bytes_from_authentication: _builtins.int = ...,
         rounds: _builtins.int = ...,
+        scores_hidden: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["authentication_seconds", b"authentication_seconds", "bytes_from_authentication", b"bytes_from_authentication", "bytes_to_authentication", b"bytes_to_authentication", "database_seconds", b"database_seconds", "rounds", b"rounds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["authentication_seconds", b"authentication_seconds", "bytes_from_authentication", b"bytes_from_authentication", "bytes_to_authentication", b"bytes_to_authentication", "database_seconds", b"database_seconds", "rounds", b"rounds", "scores_hidden", b"scores_hidden"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -839,21 +843,27 @@ class SubjectPage(_message.Message):
 
     SUBJECTS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    LOCKED_UNTIL_NS_FIELD_NUMBER: _builtins.int
     cursor: _builtins.str
     """Empty on the last page."""
     @_builtins.property
     def subjects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """In the order of their pseudonyms."""
 
+    @_builtins.property
+    def locked_until_ns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """In a page of locked subjects, when each one's lock ends, or 0 if only Unlock ends it."""
+
     def __init__(
         self,
         *,
         subjects: _abc.Iterable[_builtins.str] | None = ...,
         cursor: _builtins.str = ...,
+        locked_until_ns: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "subjects", b"subjects"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "locked_until_ns", b"locked_until_ns", "subjects", b"subjects"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1652,6 +1662,7 @@ class Status(_message.Message):
     SECURITY_FIELD_NUMBER: _builtins.int
     SHARDS_FIELD_NUMBER: _builtins.int
     ROTATING_FIELD_NUMBER: _builtins.int
+    GRANTS_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     key_id: _builtins.str
     security: _builtins.int
@@ -1664,6 +1675,10 @@ class Status(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def shards(self) -> _containers.RepeatedCompositeFieldContainer[Global___Shard]: ...
+    @_builtins.property
+    def grants(self) -> _containers.RepeatedCompositeFieldContainer[Global___Grant]:
+        """The caller's own."""
+
     def __init__(
         self,
         *,
@@ -1674,10 +1689,11 @@ class Status(_message.Message):
         security: _builtins.int = ...,
         shards: _abc.Iterable[Global___Shard] | None = ...,
         rotating: _builtins.bool = ...,
+        grants: _abc.Iterable[Global___Grant] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key_id", b"key_id", "problems", b"problems", "rotating", b"rotating", "security", b"security", "shards", b"shards", "version", b"version", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["grants", b"grants", "key_id", b"key_id", "problems", b"problems", "rotating", b"rotating", "security", b"security", "shards", b"shards", "version", b"version", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,6 +25,7 @@ def upgrade() -> None:
         "galleries", sa.Column("last_unique", sa.BigInteger(), nullable=False, server_default="0")
     )
     _record_subjects()
+    _index_backups()
     connection = op.get_bind()
     for row in connection.execute(sa.text("SELECT id, settings FROM galleries")).all():
         settings = json.loads(row.settings)
@@ -58,6 +59,12 @@ def _record_moves_and_searches() -> None:
         "UPDATE galleries SET searched = true "
         "WHERE name IN (SELECT gallery FROM audit WHERE action = 'identify')"
     )
+
+
+def _index_backups() -> None:
+    """Lets a scrape of the metrics find the last backup without reading the whole audit log."""
+    done = sa.text("action = 'backup' AND outcome = 'ok'")
+    op.create_index("audit_backups", "audit", ["time_ns"], sqlite_where=done, postgresql_where=done)
 
 
 def _add_signing_keys() -> None:
