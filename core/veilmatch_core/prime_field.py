@@ -5,10 +5,13 @@ A vector's values are unsigned little-endian integers, which the last axis of an
 heavy work is matrix products, and Python's integers only combine their few results.
 """
 
+from functools import cache
 from typing import Any, NewType
 
 import numpy as np
 from numpy.typing import NDArray
+
+from veilmatch_core.arrays import Floats
 
 PRIME = 2**192 - 2**64 - 1
 ELEMENT_BYTES = 24
@@ -19,7 +22,7 @@ Vectors = NewType("Vectors", NDArray[np.uint16])
 _VECTORS_AT_ONCE = 8  # Their limbs then stay in the processor's cache.
 
 
-def from_bytes(body: bytes, dim: int) -> Vectors:
+def from_bytes(body: bytes | memoryview, dim: int) -> Vectors:
     """Returns vectors of `dim` values, given as 24 little-endian bytes for each value."""
     return Vectors(np.frombuffer(body, "<u2").reshape(-1, dim, ELEMENT_BYTES // 2))
 
@@ -29,12 +32,10 @@ def from_words(words: NDArray[np.uint64]) -> Vectors:
     return Vectors(np.ascontiguousarray(words, "<u8").view("<u2").reshape(*words.shape, 4))
 
 
-def elements_from_bytes(body: bytes) -> NDArray[Any]:
-    """Returns Python integers, given as 24 little-endian bytes each."""
-    starts = range(0, len(body), ELEMENT_BYTES)
-    return np.array(
-        [int.from_bytes(body[at : at + ELEMENT_BYTES], "little") for at in starts], object
-    )
+def elements_from_bytes(body: bytes, size: int = ELEMENT_BYTES) -> NDArray[Any]:
+    """Returns Python integers, given as `size` little-endian bytes each."""
+    starts = range(0, len(body), size)
+    return np.array([int.from_bytes(body[at : at + size], "little") for at in starts], object)
 
 
 def elements_to_bytes(elements: NDArray[Any]) -> bytes:
@@ -44,15 +45,26 @@ def elements_to_bytes(elements: NDArray[Any]) -> bytes:
 
 def inner_products(a: Vectors, b: Vectors) -> NDArray[Any]:
     """Returns the inner product of each vector of a with that of b, as exact Python integers."""
-    sums = np.concatenate(
-        [
-            np.matmul(a[at].swapaxes(1, 2).astype(np.float64), b[at].astype(np.float64))
-            for at in _in_parts(len(a))
-        ]
-    )
-    shifts = 16 * np.add.outer(np.arange(a.shape[2]), np.arange(b.shape[2]))
-    totals: NDArray[Any] = (sums.astype(np.int64).astype(object) << shifts).sum(axis=(1, 2))
-    return totals
+    sums = np.empty((len(a), a.shape[2], b.shape[2]))
+    for at in _in_parts(len(a)):
+        left = a[at].astype(np.float64)
+        np.matmul(left.swapaxes(1, 2), b[at].astype(np.float64), out=sums[at])
+    digits = sums.reshape(len(a), -1) @ _places_of_products(a.shape[2], b.shape[2])
+    # Every fourth digit starts a 64-bit word, so each such run is a little-endian integer. The runs
+    # of all vectors are added at once: a product leaves the top of its bytes zero.
+    runs = digits.astype("<u8").reshape(-1, 4).T
+    total = sum(int.from_bytes(run.tobytes(), "little") << 16 * i for i, run in enumerate(runs))
+    return elements_from_bytes(total.to_bytes(2 * digits.size, "little"), 2 * digits.shape[1])
+
+
+@cache
+def _places_of_products(limbs: int, other_limbs: int) -> Floats:
+    """Returns the matrix that adds the product of limbs i and j to digit i + j, in base 2^16.
+
+    Four spare digits take what the sum over a vector carries.
+    """
+    places = np.add.outer(np.arange(limbs), np.arange(other_limbs)).ravel()
+    return np.eye(limbs + other_limbs + 4)[places]
 
 
 def scale_and_add(factor: int, words: Vectors, addends: Vectors) -> Vectors:
@@ -67,8 +79,11 @@ def scale_and_add(factor: int, words: Vectors, addends: Vectors) -> Vectors:
         # Row i holds digit i of every value, in base 2^32, before the carries.
         digits = (by_limb @ words[at].reshape(-1, 4).T.astype(np.float64)).astype(np.int64)
         digits += addends[at].view("<u4").reshape(-1, 6).T
-        while (overflow := _carry(digits)).any():  # 2^192 is 2^64 + 1 modulo P.
-            digits[[0, 2]] += overflow
+        overflow = _carry(digits[-1:])  # With this taken out first, one pass is mostly enough.
+        while True:
+            digits[0:3:2] += overflow  # 2^192 is 2^64 + 1 modulo P.
+            if not (overflow := _carry(digits)).any():
+                break
         results[at].reshape(-1, 6)[:] = digits.T
     return Vectors(results.view("<u2"))
 

@@ -16,6 +16,7 @@ from veilmatch_core.arrays import Integers
 SEED_BYTES = 32
 _FEW_WORDS = 64  # The system gives this many in less time than it takes to set up AES.
 _FROM_ZERO = modes.CTR(bytes(16))
+_ZEROS = memoryview(bytes(1 << 16))
 
 
 def stream_from(seed: bytes) -> CipherContext:
@@ -23,11 +24,19 @@ def stream_from(seed: bytes) -> CipherContext:
     return Cipher(algorithms.AES(seed), _FROM_ZERO).encryptor()
 
 
+def take_from(stream: CipherContext, size: int) -> memoryview:
+    """Returns the next bytes of a key stream, without the two copies that `update` would need."""
+    taken = np.empty(size, np.uint8).data
+    for at in range(0, size, len(_ZEROS)):
+        stream.update_into(_ZEROS[: size - at], taken[at:])
+    return taken
+
+
 def words(count: int) -> NDArray[np.uint64]:
     """Returns this many uniform 64-bit words."""
     if count <= _FEW_WORDS:
         return np.frombuffer(os.urandom(8 * count), np.uint64)
-    return np.frombuffer(stream_from(os.urandom(SEED_BYTES)).update(bytes(8 * count)), np.uint64)
+    return np.frombuffer(take_from(stream_from(os.urandom(SEED_BYTES)), 8 * count), np.uint64)
 
 
 def between(low: int, high: int, *shape: int) -> Integers:

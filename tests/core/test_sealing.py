@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from support import SCHEMES, people
 from veilmatch_authserver.keys.sealing_secret import SEED_BYTES, SealingSecret
-from veilmatch_core import prime_field
+from veilmatch_core import prime_field, randomness
 from veilmatch_core.errors import LimitExceeded, MalformedCiphertext
 from veilmatch_core.parameters import parameters_for
 from veilmatch_core.prime_field import PRIME, elements_from_bytes, elements_to_bytes
@@ -77,6 +77,19 @@ def test_the_fields_vectors_agree_with_pythons_integers(seed, count, dim, factor
     assert prime_field.inner_products(a, y).tolist() == (large * small).sum(axis=1).tolist()
     summed = elements_from_bytes(prime_field.scale_and_add(factor, y, a).tobytes())
     assert (summed % PRIME).tolist() == ((factor * small + large) % PRIME).ravel().tolist()
+
+
+def test_the_largest_inner_products_stay_apart():
+    ones = prime_field.from_bytes(b"\xff" * (3 * 2048 * 24), 2048)
+    words = prime_field.from_words(np.full((3, 2048), 2**64 - 1, np.uint64))
+    expected = 2048 * (2**192 - 1) * (2**64 - 1)
+    assert prime_field.inner_products(ones, words).tolist() == [expected] * 3
+
+
+def test_a_key_stream_is_the_same_however_it_is_taken():
+    sizes, stream = (0, 5, 2**16, 3, 2**17 + 7), randomness.stream_from(bytes(32))
+    taken = b"".join(randomness.take_from(stream, size) for size in sizes)
+    assert taken == randomness.stream_from(bytes(32)).update(bytes(sum(sizes)))
 
 
 @given(seed=seeds, name=st.sampled_from(["ckks", "bfv"]), security=st.sampled_from([128, 256]))

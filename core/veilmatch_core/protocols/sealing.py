@@ -79,7 +79,7 @@ def seal(key: SealingKey, scheme: Scheme, context: bytes, templates: Integers) -
     seed, nonce = os.urandom(randomness.SEED_BYTES), os.urandom(NONCE_BYTES)
     pads, their_shares = _expand_seed(scheme, seed, len(templates))
     padded = scheme.apply_pads(templates, pads)
-    body = padded.astype(scheme.padded_type).tobytes()
+    body = padded.astype(scheme.padded_type, copy=False).tobytes()
     mask_seed = digest("mask", context, nonce, body)
     y, r = _vectors(scheme, padded), _vectors(scheme, pads)
     c, d = inner_products(y, r), inner_products(_masks(mask_seed, y), r)
@@ -149,7 +149,7 @@ def _checked_rows(scheme: Scheme, sealed: Sealed, rows: int) -> PaddedRows:
     wire.require_length(sealed.nonce, NONCE_BYTES, "nonce")
     wire.require_length(sealed.shares, rows * scheme.planes * 2 * ELEMENT_BYTES, "list of shares")
     wire.require_length(sealed.seal, sealing_keys.seal_bytes(scheme.parameters), "seal")
-    padded = np.frombuffer(sealed.padded, scheme.padded_type).astype(np.uint64)
+    padded = np.frombuffer(sealed.padded, scheme.padded_type).astype(np.uint64, copy=False)
     if padded.max() > scheme.largest_padded:
         raise MalformedCiphertext("the padded template has a value that is out of range")
     return PaddedRows(padded.reshape(rows, -1))
@@ -158,7 +158,7 @@ def _checked_rows(scheme: Scheme, sealed: Sealed, rows: int) -> PaddedRows:
 def _expand_seed(scheme: Scheme, seed: bytes, rows: int) -> tuple[PadRows, NDArray[Any]]:
     """Returns the pads r, and the authentication server's shares (c, d) for each vector."""
     stream, vectors = randomness.stream_from(seed), rows * scheme.planes
-    words = np.frombuffer(stream.update(bytes(8 * vectors * scheme.dim)), "<u8")
+    words = np.frombuffer(randomness.take_from(stream, 8 * vectors * scheme.dim), "<u8")
     shares = prime_field.elements_from_bytes(stream.update(bytes(2 * ELEMENT_BYTES * vectors)))
     return scheme.pads_from(words.reshape(rows, -1)), shares.reshape(-1, 2)
 
@@ -172,7 +172,7 @@ def _masks(mask_seed: bytes, like: Vectors) -> Vectors:
     """Returns the uniform vectors a that mask y, one for each of the given vectors."""
     count, dim, _ = like.shape
     stream = randomness.stream_from(mask_seed)
-    return prime_field.from_bytes(stream.update(bytes(ELEMENT_BYTES * count * dim)), dim)
+    return prime_field.from_bytes(randomness.take_from(stream, ELEMENT_BYTES * count * dim), dim)
 
 
 def _challenge(info: bytes, seal: bytes) -> int:
