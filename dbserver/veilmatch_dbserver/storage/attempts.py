@@ -23,6 +23,7 @@ from sqlalchemy import (
 )
 
 from veilmatch_dbserver.settings import Settings
+from veilmatch_dbserver.storage import many_rows
 from veilmatch_dbserver.storage.prepared import Prepared
 from veilmatch_dbserver.storage.schema import attempts, upsert_into
 
@@ -141,7 +142,7 @@ def each_locked_until(
 def clear(connection: Connection, *keys: bytes) -> None:
     """Clears the failures in a row. The day's stay, also through erasure and enrolment."""
     if keys:
-        connection.execute(_CLEAR, [{"key": key} for key in keys])
+        many_rows.among(connection, "UPDATE attempts SET failures = 0 WHERE id IN ({many})", keys)
 
 
 def drop_spent(connection: Connection) -> None:

@@ -10,7 +10,6 @@ from sqlalchemy import (
     case,
     delete,
     func,
-    insert,
     literal,
     literal_column,
     select,
@@ -20,6 +19,7 @@ from sqlalchemy import (
 
 from veilmatch_core.errors import DamagedPage
 from veilmatch_dbserver.page import Page
+from veilmatch_dbserver.storage import many_rows
 from veilmatch_dbserver.storage.schema import ciphertexts, pages
 
 
@@ -54,7 +54,6 @@ _WITH_ROOM = WITH_BODIES.where(*_HAS_ROOM).order_by(pages.c.number).limit(1)
 _FREE_MASKS = select(pages.c.free, func.count()).where(*_HAS_ROOM).group_by(pages.c.free)
 _UPDATE = update(pages).where(pages.c.id == bindparam("page"), pages.c.revision == bindparam("was"))
 _UPDATE_BODY = update(ciphertexts).where(ciphertexts.c.id == bindparam("page"))
-_INSERT, _INSERT_BODY = insert(pages), insert(ciphertexts)
 _STATE = ("key_id", "checksum", "live", "erased", "free", "damaged")
 
 
@@ -134,11 +133,9 @@ def damaged(connection: Connection) -> list[Page]:
 
 
 def add(connection: Connection, new: Sequence[Page]) -> None:
-    connection.execute(_INSERT, [dict(zip(Page._fields[:-1], page, strict=False)) for page in new])
-    connection.execute(
-        _INSERT_BODY,
-        [{"id": page.id, "padding": _padding(page), "body": page.body} for page in new],
-    )
+    many_rows.insert(connection, pages, Page._fields[:-1], [page[:-1] for page in new])
+    bodies = [(page.id, _padding(page), page.body) for page in new]
+    many_rows.insert(connection, ciphertexts, ("id", "padding", "body"), bodies)
 
 
 def _padding(page: Page) -> bytes:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from veilmatch_dbserver.settings import Settings
-from veilmatch_dbserver.storage import attempts, service_time
+from veilmatch_dbserver.storage import attempts, many_rows, service_time
 from veilmatch_dbserver.storage.attempts import key_of, pseudonym_in
 from veilmatch_dbserver.storage.prepared import Prepared
 from veilmatch_dbserver.storage.schema import attempts as attempts_table
-from veilmatch_dbserver.storage.schema import subjects, templates, upsert_into
+from veilmatch_dbserver.storage.schema import subjects, templates
 
 _SERVICE_TIME = service_time.AT_MOST.scalar_subquery()
 _THIS = subjects.c.id == bindparam("key")
@@ -34,13 +34,10 @@ _WITH_ATTEMPTS = attempts_table.join(subjects, attempts_table.c.id == subjects.c
 
 def note_enrolments(connection: Connection, gallery_id: int, pseudonyms: Iterable[bytes]) -> None:
     """Records that these subjects were enrolled just now, for the first time or again."""
-    statement = upsert_into(subjects, connection.dialect.name)
-    statement = statement.on_conflict_do_update(
-        index_elements=["id"], set_={"used_ns": statement.excluded.used_ns}
-    )
-    common = {"gallery_id": gallery_id, "used_ns": service_time.at_most(connection)}
-    rows = [{"id": key_of(gallery_id, each), **common} for each in sorted(set(pseudonyms))]
-    connection.execute(statement, rows)
+    now = service_time.at_most(connection)
+    rows = [(key_of(gallery_id, each), gallery_id, now) for each in sorted(set(pseudonyms))]
+    again = "ON CONFLICT (id) DO UPDATE SET used_ns = excluded.used_ns"
+    many_rows.insert(connection, subjects, ("id", "gallery_id", "used_ns"), rows, again)
 
 
 def note_matches(connection: Connection, keys: Collection[bytes]) -> None:

@@ -11,14 +11,13 @@ from sqlalchemy import (
     bindparam,
     delete,
     func,
-    insert,
     select,
     text,
     update,
 )
 
 from veilmatch_dbserver.page import Page
-from veilmatch_dbserver.storage import pages, revisions, subjects
+from veilmatch_dbserver.storage import many_rows, pages, revisions, subjects
 from veilmatch_dbserver.storage.prepared import Prepared
 from veilmatch_dbserver.storage.schema import ciphertexts, names, templates
 from veilmatch_dbserver.storage.schema import pages as pages_table
@@ -66,13 +65,10 @@ _nearest = Prepared(
     .limit(HELD_AT_ONCE)
 )
 _ANY = select(templates.c.place).where(_IN_GALLERY).order_by(templates.c.place).limit(1)
-_KNOWN = select(templates.c.token, templates.c.subject).where(
-    _IN_GALLERY, templates.c.token.in_(bindparam("tokens", expanding=True))
-)
+_KNOWN = "SELECT token, subject FROM templates WHERE gallery_id = {one} AND token IN ({many})"
 _COUNTS = (
-    select(templates.c.subject, func.count())
-    .where(_IN_GALLERY, templates.c.subject.in_(bindparam("subjects", expanding=True)))
-    .group_by(templates.c.subject)
+    "SELECT subject, count(*) FROM templates "
+    "WHERE gallery_id = {one} AND subject IN ({many}) GROUP BY subject"
 )
 _IN_LANES = (
     select(templates.c.place, templates.c.id, templates.c.moved, names.c.name)
@@ -88,7 +84,6 @@ _LOCATED = (
     .where(templates.c.id.in_(bindparam("ids", expanding=True)))
 )
 _MOVE = update(templates).where(_IN_GALLERY, templates.c.place == bindparam("source"))
-_INSERT, _INSERT_NAME = insert(templates), insert(names)
 
 
 def of_nearest_subject(
@@ -115,15 +110,13 @@ def _held(
 
 def owners(connection: Connection, gallery_id: int, tokens: Sequence[bytes]) -> dict[bytes, bytes]:
     """The subject's pseudonym for each of these template ids that is stored."""
-    rows = connection.execute(_KNOWN, {"gallery": gallery_id, "tokens": tokens})
-    return dict(rows.all())
+    return dict(many_rows.among(connection, _KNOWN, tokens, gallery_id))
 
 
 def counts(
     connection: Connection, gallery_id: int, pseudonyms: Collection[bytes]
 ) -> Counter[bytes]:
-    rows = connection.execute(_COUNTS, {"gallery": gallery_id, "subjects": list(pseudonyms)})
-    return Counter(dict(rows.all()))
+    return Counter(dict(many_rows.among(connection, _COUNTS, pseudonyms, gallery_id)))
 
 
 def tokens_of(connection: Connection, gallery_id: int, pseudonym: bytes) -> Sequence[bytes]:
@@ -218,15 +211,14 @@ def add(
     """Stores templates, given by lane number. Their ids are the numbers up to the revision."""
     now, ids = revisions.now_ns(connection), range(revision - len(by_lane) + 1, revision + 1)
     rows = list(zip(ids, by_lane, by_lane.values(), strict=True))
-    common = {"gallery_id": gallery_id, "enrolled_ns": now}
-    connection.execute(
-        _INSERT,
-        [
-            {"id": i, "token": t.token, "subject": t.pseudonym, "place": p, **common}
-            for i, p, t in rows
-        ],
+    many_rows.insert(
+        connection,
+        templates,
+        ("id", "gallery_id", "token", "subject", "place", "enrolled_ns"),
+        [(i, gallery_id, t.token, t.pseudonym, place, now) for i, place, t in rows],
     )
-    connection.execute(_INSERT_NAME, [{"id": i, "name": t.subject.encode()} for i, _, t in rows])
+    named = [(i, t.subject.encode()) for i, _, t in rows]
+    many_rows.insert(connection, names, ("id", "name"), named)
     subjects.note_enrolments(connection, gallery_id, (t.pseudonym for t in by_lane.values()))
 
 

@@ -5,14 +5,17 @@ A mark's id is the gallery's id and the subject's keyed pseudonym, then perhaps 
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, delete
 
-from veilmatch_dbserver.storage import templates
+from veilmatch_dbserver.storage import many_rows, templates
 from veilmatch_dbserver.storage.attempts import key_of
 from veilmatch_dbserver.storage.schema import tombstones, upsert_into
 from veilmatch_dbserver.storage.templates import Template
 
-_AMONG = select(tombstones.c.id).where(tombstones.c.id.in_(bindparam("ids", expanding=True)))
+
+def _stored(connection: Connection, marks: Sequence[bytes]) -> set[bytes]:
+    statement = "SELECT id FROM tombstones WHERE id IN ({many})"
+    return {mark for (mark,) in many_rows.among(connection, statement, marks)}
 
 
 def marks_of(gallery_id: int, pseudonym: bytes, tokens: Iterable[bytes]) -> list[bytes]:
@@ -29,7 +32,7 @@ def add(connection: Connection, marks: Sequence[bytes]) -> None:
 
 def has_subject(connection: Connection, gallery_id: int, pseudonym: bytes) -> bool:
     """Says whether the subject, or any template of theirs, was ever erased from the gallery."""
-    return connection.scalar(_AMONG, {"ids": marks_of(gallery_id, pseudonym, [])}) is not None
+    return bool(_stored(connection, marks_of(gallery_id, pseudonym, [])))
 
 
 def erased_among(
@@ -42,7 +45,7 @@ def erased_among(
     """
     marks = {i: marks_of(gallery_id, t.pseudonym, [t.token]) for i, t in batch.items()}
     wanted = [mark for pair in marks.values() for mark in pair]
-    if not (found := set(connection.scalars(_AMONG, {"ids": wanted}))):
+    if not (found := _stored(connection, wanted)):
         return []
     held = templates.counts(connection, gallery_id, {t.pseudonym for t in batch.values()})
     return [
