@@ -4,6 +4,7 @@ c = h * r + e + (q / 2) * m, so adding ciphertexts gives the XOR of their bits, 
 which bits were both 1. This is the project's own code, and has had no outside audit.
 """
 
+import math
 from typing import NewType
 
 import numpy as np
@@ -44,10 +45,17 @@ def times(a: Integers, b: Integers, modulus: int = MODULUS) -> Integers:
     return product & (modulus - 1)
 
 
+def random_bits(*shape: int) -> Integers:
+    """Returns an array of this shape whose values are 0 or 1, each with the same chance."""
+    count = math.prod(shape)
+    coins = randomness.words(-(-count // 64)).view(np.uint8)
+    return np.unpackbits(coins, count=count).astype(np.int64).reshape(shape)
+
+
 def with_spare_bits(bits: Integers) -> Integers:
     """Returns rows of bits as messages (rows, blocks, DEGREE), filled up with random bits."""
     count, blocks = bits.shape[1], blocks_for(bits.shape[1])
-    messages = randomness.between(0, 1, len(bits), blocks, DEGREE)
+    messages = random_bits(len(bits), blocks, DEGREE)
     for block in range(blocks):
         width = min(BLOCK_BITS, count - block * BLOCK_BITS)
         messages[:, block, :width] = bits[:, block * BLOCK_BITS :][:, :width]
@@ -75,22 +83,32 @@ def encrypt(public_key: Integers, messages: Integers) -> NtruCiphertexts:
     return flip(NtruCiphertexts(times(public_key, r) + e), messages)
 
 
-def pack(blocks: Integers) -> bytes:
-    """Returns the polynomials as 12 bits for each coefficient, least significant first."""
-    values = (blocks.ravel() & (MODULUS - 1)).astype("<u4")
-    pairs = values[::2].copy()
-    pairs[: len(values) // 2] |= values[1::2] << 12
-    return (
-        pairs.view(np.uint8).reshape(-1, 4)[:, :3].tobytes()[: packed_size(len(values) // DEGREE)]
-    )
+def pack(polynomials: Integers) -> bytes:
+    """Returns 12 bits for each coefficient, least significant first.
+
+    Given whole ciphertexts, of shape (templates, blocks, DEGREE), it starts each on a new byte.
+    """
+    values = polynomials.reshape(len(polynomials) if polynomials.ndim == 3 else 1, -1)
+    count, length = values.shape
+    padded = np.zeros((count, length + length % 2), np.uint16)
+    padded[:, :length] = values & (MODULUS - 1)
+    even, odd = padded[:, ::2], padded[:, 1::2]
+    triples = np.stack([even, even >> 8 | odd << 4, odd >> 4], axis=-1).astype(np.uint8)
+    return triples.reshape(count, -1)[:, : packed_size(length // DEGREE)].tobytes()
 
 
-def unpack(body: bytes, blocks: int) -> Integers:
-    """Returns the polynomials that `pack` wrote, and refuses a wrong length or stray bits."""
-    wire.require_length(body, packed_size(blocks))
-    triples = np.frombuffer(body + bytes(-len(body) % 3), np.uint8).reshape(-1, 3).astype(np.int64)
-    pairs = triples[:, 0] | triples[:, 1] << 8 | triples[:, 2] << 16
-    values = np.stack([pairs & (MODULUS - 1), pairs >> 12], axis=1).ravel()
-    if values[blocks * DEGREE :].any():
+def unpack(body: bytes, blocks: int, count: int = 1) -> Integers:
+    """Returns the rows of `count` packings of `blocks` polynomials, one after another.
+
+    It refuses a wrong length or stray bits.
+    """
+    size = packed_size(blocks)
+    wire.require_length(body, count * size)
+    triples = np.zeros((count, size + -size % 3), np.uint16)
+    triples[:, :size] = np.frombuffer(body, np.uint8).reshape(count, size)
+    low, middle, high = triples[:, ::3], triples[:, 1::3], triples[:, 2::3]
+    pairs = np.stack([low | (middle & 15) << 8, middle >> 4 | high << 4], axis=-1)
+    values = pairs.reshape(count, -1)
+    if values[:, blocks * DEGREE :].any():
         raise MalformedCiphertext("the ciphertext's padding is not zero")
-    return values[: blocks * DEGREE].reshape(blocks, DEGREE)
+    return values[:, : blocks * DEGREE].astype(np.int64).reshape(count * blocks, DEGREE)

@@ -95,6 +95,17 @@ def test_ntru_products_are_exact(seed):
 def test_ntru_packing(seed, blocks):
     values = np.random.default_rng(seed).integers(0, ntru.MODULUS, (blocks, ntru.DEGREE))
     assert np.array_equal(ntru.unpack(ntru.pack(values), blocks), values)
+    number = sum(int(value) << 12 * i for i, value in enumerate(values.flat))
+    assert ntru.pack(values) == number.to_bytes(ntru.packed_size(blocks), "little")
+    several = np.stack([values, values[::-1], values // 3])
+    assert (body := ntru.pack(several)) == b"".join(map(ntru.pack, several))
+    assert np.array_equal(ntru.unpack(body, blocks, 3), np.concatenate(several))
+
+
+def test_ntru_pads_are_fresh_and_even_in_every_place():
+    bits = ntru.random_bits(2000, 3, 7)
+    assert set(bits.flat) == {0, 1} and np.abs(bits.mean(axis=0) - 0.5).max() < 0.1
+    assert not np.array_equal(bits, ntru.random_bits(2000, 3, 7))
 
 
 def test_ntru_adds_bits_with_a_wide_margin():

@@ -15,7 +15,7 @@ template, though not read it. See docs/protocol.md, "The NTRU count".
 
 import numpy as np
 
-from veilmatch_core import ntru, randomness
+from veilmatch_core import ntru
 from veilmatch_core.arrays import Integers
 from veilmatch_core.keys import PublicKey
 from veilmatch_core.ntru import NtruCiphertexts
@@ -28,7 +28,7 @@ def pad(public_key: PublicKey, ciphertexts: NtruCiphertexts) -> tuple[Integers, 
 
     This is the only way in which an NTRU ciphertext leaves for the authentication server.
     """
-    pads = randomness.between(0, 1, *ciphertexts.shape)
+    pads = ntru.random_bits(*ciphertexts.shape)
     return pads, ntru.xor(ciphertexts, ntru.encrypt(public_key.ntru, pads))
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from veilmatch_core import ntru, templates, wire
+from veilmatch_core import ntru, templates
 from veilmatch_core.arrays import Integers
 from veilmatch_core.layout import Layout
 from veilmatch_core.ntru import NtruCiphertexts
@@ -66,11 +66,9 @@ class Ntru(Scheme):
 
     def pack(self, ciphertexts: NtruCiphertexts) -> bytes:
         """Returns the ciphertexts as they are sent and stored, one after another."""
-        return b"".join(map(ntru.pack, ciphertexts))
+        return ntru.pack(ciphertexts)
 
     def unpack(self, body: bytes, count: int) -> NtruCiphertexts:
         """Returns the `count` ciphertexts that `pack` wrote, and refuses any other length."""
-        size = self.ciphertext_bytes
-        wire.require_length(body, count * size)
-        bodies = (body[at : at + size] for at in range(0, len(body), size))
-        return NtruCiphertexts(np.array([ntru.unpack(each, self.blocks) for each in bodies]))
+        polynomials = ntru.unpack(body, self.blocks, count)
+        return NtruCiphertexts(polynomials.reshape(count, self.blocks, ntru.DEGREE))
