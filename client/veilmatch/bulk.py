@@ -5,9 +5,11 @@ A unique import takes a search for each row, so it sends its rows one by one, in
 
 import hmac
 import itertools
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,7 +20,8 @@ from veilmatch.encoder import Encoder
 from veilmatch.encryption import Encryption
 from veilmatch.folder import IMPORT_KEY
 from veilmatch.pacing import paced
-from veilmatch.photos import InvalidPhoto
+from veilmatch.photos import InvalidPhoto, is_photo
+from veilmatch.photos.threads import started_ahead
 from veilmatch.results import ImportReport
 from veilmatch.samples import Embeddings, Face, require_one
 from veilmatch_core.arrays import Integers
@@ -35,11 +38,13 @@ from veilmatch_core.names import MAX_TEMPLATES_PER_SUBJECT, checked_name
 from veilmatch_core.templates import as_rows
 from veilmatch_proto.v1 import database_pb2 as pb
 from veilmatch_service import folders
+from veilmatch_service.origins import Origin
 
 Progress = Callable[[int, int], None]
 T = TypeVar("T")
 
-_VALUES_IN_A_REQUEST = 2**18
+_VALUES_IN_A_REQUEST = 2**17  # With more, each party spends its time on getting fresh memory.
+_REQUESTS_AT_ONCE = 2
 _MOST_IN_A_REQUEST = 2048
 _ROWS_AT_ONCE = 512
 _NOT_COLUMNS = (str, bytes, Mapping, set, frozenset)
@@ -57,6 +62,13 @@ class _Row(NamedTuple):
     subject: str
     template_id: str
     template: Integers
+
+
+class _Sent(NamedTuple):
+    """A request of whole pages that is under way."""
+
+    last_template_id: str
+    enrolled: Future[int]
 
 
 def enrol_many(
@@ -124,9 +136,9 @@ def _gathered(
     if len(getattr(faces, "shape", ())) == 2:
         return Embeddings(as_rows(faces, dim), model), {}
     rows, rejected = [np.empty((0, dim), np.float32)], dict[int, VeilmatchError]()
-    for i, face in enumerate(faces):
+    for i, embed in enumerate(_embedders(encoder, faces)):
         try:
-            one = require_one(encoder.embeddings(face))
+            one = require_one(embed())
             if rejected:  # The check of all rows would no longer know its place.
                 encoder.templates(one.rows)
         except InvalidPhoto as error:
@@ -139,6 +151,21 @@ def _gathered(
         model = one.model or model
         rows.append(one.rows)
     return Embeddings(np.concatenate(rows), model), rejected
+
+
+def _embedders(encoder: Encoder, faces: Iterable[Face]) -> Iterator[Callable[[], Embeddings]]:
+    """Returns a function for each face that gives its embedding, or raises.
+
+    Only a list of paths or bytes is read ahead: a generator may close or overwrite what it gave.
+    """
+    if isinstance(faces, Sequence) and faces and all(map(_is_stored_photo, faces)):
+        encoder.face_model()  # It is loaded once, before the threads need it.
+        return (future.result for future in started_ahead(encoder.embeddings, faces))
+    return (partial(encoder.embeddings, face) for face in faces)
+
+
+def _is_stored_photo(face: Face) -> bool:
+    return isinstance(face, str | os.PathLike | bytes) and is_photo(face)
 
 
 class _Importer:
@@ -198,29 +225,30 @@ class _Importer:
     def _send_pages(self, rows: Iterator[_Row]) -> int:
         """Sends the rows, and returns how many were new.
 
-        It seals one request while the servers admit and store the one before.
+        It seals one request while the servers admit a second and store a third.
         """
         scheme, enrolled = self._encoder.scheme, 0
         fitting = min(_VALUES_IN_A_REQUEST // (scheme.planes * scheme.dim), _MOST_IN_A_REQUEST)
-        size = fitting - fitting % scheme.lanes
-        with ThreadPoolExecutor(1) as sender:
-            sending: Future[int] | None = None
+        size, under_way = fitting - fitting % scheme.lanes, deque[_Sent]()
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as senders:
             while True:
                 batch = list(itertools.islice(rows, size))
-                whole = batch[: len(batch) - len(batch) % scheme.lanes]
-                send = self._prepare(whole)
-                enrolled += sending.result() if sending else 0
-                sending = sender.submit(send)
+                if whole := batch[: len(batch) - len(batch) % scheme.lanes]:
+                    send = self._prepare(whole, under_way[-1] if under_way else None)
+                    if len(under_way) == _REQUESTS_AT_ONCE:
+                        enrolled += under_way.popleft().enrolled.result()
+                    under_way.append(_Sent(whole[-1].template_id, senders.submit(send)))
                 if len(batch) < size:
-                    # The last few go singly, into free lanes, so that small imports waste no pages.
-                    return (
-                        enrolled + sending.result() + sum(map(self._send_one, batch[len(whole) :]))
-                    )
+                    break
+        enrolled += sum(sent.enrolled.result() for sent in under_way)
+        # The last few go singly, into free lanes, so that small imports waste no pages.
+        return enrolled + sum(map(self._send_one, batch[len(whole) :]))
 
-    def _prepare(self, rows: list[_Row]) -> Callable[[], int]:
-        """Seals the rows now, and returns a function that sends them and counts the new ones."""
-        if not rows:
-            return lambda: 0
+    def _prepare(self, rows: list[_Row], previous: _Sent | None) -> Callable[[], int]:
+        """Seals the rows now, and returns a function that sends them and counts the new ones.
+
+        They are stored after those of the previous request, and not at all if that one fails.
+        """
         scheme, templates = self._encoder.scheme, np.array([row.template for row in rows])
         request = pb.ImportRequest(
             gallery=self._encoder.ref,
@@ -229,20 +257,28 @@ class _Importer:
             templates=pb.Sample(model=self._model),
             include_erased=self._include_erased,
             allow_duplicates=self._unique is False,
+            after_template_id=previous.last_template_id if previous else "",
         )
         sealed_with, origin = self._connection.sealing.get(), next_origin()
         sealed_with.fill(request, scheme, templates)
 
-        def attempt(current: Encryption) -> int:
+        def attempt(origin: Origin, current: Encryption) -> pb.ImportReply:
             if current is not sealed_with:
                 current.fill(request, scheme, templates)
-            reply = self._connection.call(
+            return self._connection.call(
                 lambda stub: stub.Import, request, long=True, origin=origin
             )
+
+        def send() -> int:
+            reply = self._connection.sealing.use(partial(attempt, origin))
+            if reply.too_early and previous:
+                previous.enrolled.result()
+                request.ClearField("after_template_id")
+                reply = self._connection.sealing.use(partial(attempt, origin.part(1)))
             self.erased += [rows[i].subject for i in reply.erased]
             return reply.enrolled
 
-        return lambda: self._connection.sealing.use(attempt)
+        return send
 
     def _send_one(self, row: _Row, *, long: bool = False) -> int:
         request = pb.EnrolRequest(

@@ -3,12 +3,14 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from veilmatch.files import read_labelled
 from veilmatch.photos import DamagedPhoto, InvalidPhoto, NoFace, embed_folder
 from veilmatch.photos.folders import labelled_photos
+from veilmatch.photos.threads import PHOTOS_AT_ONCE, started_ahead
 from veilmatch_core.errors import InvalidFile
 
 
@@ -51,6 +53,19 @@ def test_bad_photos_are_reported_and_the_rest_goes_on(folder, model):
         **dict.fromkeys([".trash", "._1.JPG", "Thumbs.db"], InvalidFile),
     }
     assert steps == [(done, 6) for done in range(1, 7)]
+
+
+def test_threads_change_neither_an_embedding_nor_the_order(tmp_path, portrait, model):
+    fill(tmp_path, portrait, {f"s{person}/1.png": person for person in range(1, 7)})
+    one_by_one = [model.embed(photo) for photo in labelled_photos(tmp_path)]
+    assert np.array_equal(embed_folder(tmp_path, model).embeddings, one_by_one)
+
+
+def test_a_long_list_of_photos_is_read_only_a_little_ahead():
+    taken = []
+    futures = started_ahead(str, (taken.append(i) or i for i in range(100)))
+    assert next(futures).result() == "0" and len(taken) <= PHOTOS_AT_ONCE + 1
+    assert [future.result() for future in futures] == list(map(str, range(1, 100)))
 
 
 def fill(root, portrait, people):

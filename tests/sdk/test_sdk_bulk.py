@@ -1,10 +1,13 @@
 """enrol_many."""
 
+import threading
+
 import numpy as np
 import pytest
 
 import veilmatch as vm
 from support import SCHEMES, new_gallery, people
+from veilmatch_proto.v1 import database_pb2 as pb
 
 FACES = people(1200)
 
@@ -67,6 +70,42 @@ def test_running_again_after_an_interruption_adds_no_duplicates(client, deployme
     assert (report.enrolled, report.skipped) == (1200 - stored, stored)
     assert gallery.info().templates == 1200
     assert gallery.identify(FACES[-1]) == ["1199"]
+
+
+def hold_up_the_first_request(monkeypatch, client, then):
+    """Lets the second request of an import end before the first is sent, and then calls `then`."""
+    call, overtaken, replies = client._connection.call, threading.Event(), []
+
+    def in_the_wrong_order(method, request, **options):
+        if not isinstance(request, pb.ImportRequest):
+            return call(method, request, **options)
+        if request.subjects[0] == "first":
+            assert overtaken.wait(60)
+            then()
+        replies.append(reply := call(method, request, **options))
+        overtaken.set()
+        return reply
+
+    monkeypatch.setattr(client._connection, "call", in_the_wrong_order)
+    return replies
+
+
+def test_rows_are_stored_in_order_though_one_request_overtakes_another(client, monkeypatch):
+    gallery, replies = new_gallery(client), hold_up_the_first_request(monkeypatch, client, list)
+    assert gallery.enrol_many(["first", *range(1, 512)], FACES[:512]).enrolled == 512
+    assert [(r.too_early, r.enrolled) for r in replies] == [(True, 0), (False, 256), (False, 256)]
+    assert gallery.subject(255).enrolled_at < gallery.subject(256).enrolled_at
+
+
+def test_no_row_is_stored_after_a_request_that_failed(client, monkeypatch):
+    def fail():
+        raise vm.Unavailable("the first request was lost")
+
+    gallery = new_gallery(client)
+    hold_up_the_first_request(monkeypatch, client, fail)
+    with pytest.raises(vm.Unavailable, match="was lost"):
+        gallery.enrol_many(["first", *range(1, 1200)], FACES)
+    assert gallery.info().templates == 0
 
 
 def test_a_repeated_row_is_stored_once(client):

@@ -1,10 +1,8 @@
 """Finds the one face that a photo is of, and which way is up, with YuNet."""
 
-import threading
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from veilmatch.photos.errors import FaceTooSmall, NoFace, SeveralFaces
@@ -12,7 +10,7 @@ from veilmatch.photos.face import Face
 from veilmatch.photos.geometry import Frame, Pixels, Points, rotation
 from veilmatch.photos.reading import MAX_SIDE, read_picture, rereadable
 from veilmatch.photos.samples import Photo
-from veilmatch_core.errors import ConfigError
+from veilmatch.photos.yunet import Networks
 
 MIN_FACE_WIDTH = 32  # In pixels of the original photo.
 LIKE_SIZE = 0.6  # A face this wide, relative to the widest, is its rival.
@@ -44,18 +42,7 @@ class Detector:
     """The YuNet network, with the search around it. Threads may share one."""
 
     def __init__(self, path: Path) -> None:
-        self._lock = threading.Lock()
-        # OpenCV 5 prints a warning about compute targets whenever it makes this detector.
-        log_level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
-        try:
-            self._net = cv2.FaceDetectorYN.create(str(path), "", (64, 64), _MIN_SCORE)
-            self._net.detect(np.zeros((64, 64, 3), np.uint8))
-        except cv2.error as error:
-            raise ConfigError(
-                f"{path} is not a YuNet detector that OpenCV can run; use its 2023mar ONNX file"
-            ) from error
-        finally:
-            cv2.utils.logging.setLogLevel(log_level)
+        self._networks = Networks(path, _MIN_SCORE)
 
     def face_in(self, photo: Photo) -> Face:
         """The face that is clearly the largest. Raises an InvalidPhoto if there is none."""
@@ -124,10 +111,7 @@ class Detector:
         """The faces in a window, which may reach past the edges, seen at this scale."""
         width, height = np.maximum(np.ceil(size * scale), 64).astype(int).tolist()
         view = frame.view(scale * np.column_stack([np.eye(2), -corner]), width, height)
-        with self._lock:
-            self._net.setInputSize((width, height))
-            _, rows = self._net.detect(cv2.cvtColor(view, cv2.COLOR_RGB2BGR))
-        found = np.empty((0, 15)) if rows is None else np.asarray(rows, dtype=np.float64)
+        found = self._networks.detect(view)
         found[:, 2:4] += found[:, :2]
         points = found[:, :14].reshape(-1, 7, 2) / scale + corner
         return [

@@ -13,6 +13,7 @@ from veilmatch.files import Labelled
 from veilmatch.photos.errors import InvalidPhoto
 from veilmatch.photos.model import FaceModel
 from veilmatch.photos.samples import is_photo
+from veilmatch.photos.threads import started_ahead
 from veilmatch.photos.weights import FilePath
 from veilmatch_core.errors import InvalidArgument, InvalidFile
 from veilmatch_core.names import checked_name
@@ -96,14 +97,22 @@ def map_photos(
     on_error: OnError,
     progress: Progress | None = None,
 ) -> Iterator[tuple[str, Path, T]]:
-    """Each photo's subject, its path and `work(photo)`. The callbacks are as in `embed_folder`."""
-    photos = labelled_photos(folder, on_error)
-    for done, photo in enumerate(photos, 1):
+    """Each photo's subject, its path and `work(photo)`, which runs on several threads.
+
+    The callbacks are as in `embed_folder`, and run on the caller's thread in the photos' order.
+    """
+
+    def labelled(photo: Path) -> tuple[str, Path, T]:
         subject, *rest = photo.relative_to(folder).parts
+        if not rest:
+            raise InvalidPhoto("the photo has no subject; move it into a subject's subfolder")
+        return checked_name(subject.strip()), photo, work(photo)
+
+    photos = labelled_photos(folder, on_error)
+    futures = started_ahead(labelled, photos)
+    for done, (photo, future) in enumerate(zip(photos, futures, strict=True), 1):
         try:
-            if not rest:
-                raise InvalidPhoto("the photo has no subject; move it into a subject's subfolder")
-            result = checked_name(subject.strip()), photo, work(photo)
+            result = future.result()
         except InvalidArgument as error:
             on_error(photo, error)
         else:

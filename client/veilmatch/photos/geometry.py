@@ -17,6 +17,7 @@ class Frame:
 
     pixels: Pixels
     placement: Affine = field(default_factory=lambda: np.eye(2, 3))
+    _halvings: dict[int, Pixels] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def bounds(self) -> tuple[Points, Points]:
@@ -27,11 +28,17 @@ class Frame:
 
     def view(self, matrix: Affine, width: int, height: int) -> Pixels:
         """The plane under an affine map, black where there are no pixels, and without aliasing."""
-        pixels, matrix = self.pixels, matrix @ np.vstack([self.placement, [0, 0, 1]])
+        times, matrix = 0, matrix @ np.vstack([self.placement, [0, 0, 1]])
         while abs(np.linalg.det(matrix[:, :2])) < 0.25:
-            pixels = np.asarray(cv2.pyrDown(pixels))
+            times += 1
             matrix[:, :2] *= 2
-        return np.asarray(cv2.warpAffine(pixels, matrix, (width, height)))
+        return np.asarray(cv2.warpAffine(self._halved(times), matrix, (width, height)))
+
+    def _halved(self, times: int) -> Pixels:
+        """The pixels, smoothed and halved this many times. A frame's views share that work."""
+        if times and times not in self._halvings:
+            self._halvings[times] = np.asarray(cv2.pyrDown(self._halved(times - 1)))
+        return self._halvings[times] if times else self.pixels
 
 
 def rotation(degrees: float) -> Affine:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from veilmatch.photos.extra import require_extra
 from veilmatch.photos.samples import Photo
+from veilmatch.photos.threads import PHOTOS_AT_ONCE
 from veilmatch.photos.weights import FilePath, Sources, checked_sha256
 from veilmatch_core.errors import InvalidArgument, WrongModel
 from veilmatch_core.models import PROFILES, ModelProfile, profile_named, with_weights
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from veilmatch.photos.recogniser import Recogniser
 
 _loading = threading.Lock()
-_photos_in_memory = threading.Semaphore(8)  # Decoded and reduced, each takes up to 48 MB.
+_photos_in_memory = threading.Semaphore(PHOTOS_AT_ONCE)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ class Accepted(NamedTuple):
     new: dict[int, Template]
     erased: list[int]
     replaced: Replaced = Replaced()
+    too_early: bool = False  # The template that they must follow is missing, so none is stored.
 
 
 class _Unchecked(Exception):
@@ -131,10 +132,11 @@ def import_pages(
     model: str = "",
     skip: Skip = Skip.SAME_SUBJECT,
     settle: Settle = unrecorded,
+    after: bytes | None = None,
 ) -> int:
     """Admits every row, stores them as new pages, and returns how many templates were new.
 
-    The lanes of the others count as erased.
+    The lanes of the others count as erased. Nothing is stored unless the template `after` is.
     """
     lanes, key_id = gallery.scheme.lanes, sample.key_id
     if not batch or len(batch) % lanes:
@@ -142,7 +144,10 @@ def import_pages(
     bodies = sample.as_pages(backend.matcher(gallery), len(batch))
     with backend.store.database.writing() as connection:
         revision = revisions.take(connection, len(batch))
-        outcome = _accept(backend, connection, gallery, key_id, model, batch, skip)
+        if after and not templates.owners(connection, gallery.id, [after]):
+            outcome = Accepted({}, [], too_early=True)
+        else:
+            outcome = _accept(backend, connection, gallery, key_id, model, batch, skip)
         settle(connection, outcome)
         if not (accepted := outcome.new):
             return 0

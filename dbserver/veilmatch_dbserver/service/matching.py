@@ -172,17 +172,19 @@ class MatchingCalls(Calls):
                 raise InvalidArgument("an import needs one template id for each subject")
             batch = list(map(self._template, request.subjects, request.template_ids))
             sample, model = _sealed_sample_in(request, call, gallery), request.templates.model
+            after = token_of(request.after_template_id) if request.after_template_id else None
             reply = pb.ImportReply()
 
             def settle(connection: Connection, accepted: Accepted) -> None:
                 reply.enrolled, reply.erased[:] = len(accepted.new), accepted.erased
+                reply.too_early = accepted.too_early
                 call.event.outcome = f"{reply.enrolled} enrolled"
                 if reply.erased:
                     call.event.outcome += f", {len(reply.erased)} skipped as erased"
                 call.receipt.settle(connection, reply)
 
             skip = Skip.NONE if request.include_erased else Skip.SAME_SUBJECT
-            enrolment.import_pages(call.backend, gallery, batch, sample, model, skip, settle)
+            enrolment.import_pages(call.backend, gallery, batch, sample, model, skip, settle, after)
             return reply
 
         return self.gate.once(context, "import", request, store, as_recorded(pb.ImportReply))

@@ -655,11 +655,16 @@ class ImportRequest(_message.Message):
     TEMPLATES_FIELD_NUMBER: _builtins.int
     INCLUDE_ERASED_FIELD_NUMBER: _builtins.int
     ALLOW_DUPLICATES_FIELD_NUMBER: _builtins.int
+    AFTER_TEMPLATE_ID_FIELD_NUMBER: _builtins.int
     include_erased: _builtins.bool
     """Without it, a row is left out if its template was erased, or its subject was and is not back."""
     allow_duplicates: _builtins.bool
     """These rows are compared with nothing, so a unique gallery refuses them unless this is set.
     To have them checked, send each with Enrol.
+    """
+    after_template_id: _builtins.str
+    """If set, nothing is stored unless the template with this id is. A client that sends a request
+    before the last one has ended names that one's last row, and so keeps its rows in order.
     """
     @_builtins.property
     def gallery(self) -> Global___GalleryRef: ...
@@ -680,10 +685,11 @@ class ImportRequest(_message.Message):
         templates: Global___Sample | None = ...,
         include_erased: _builtins.bool = ...,
         allow_duplicates: _builtins.bool = ...,
+        after_template_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery", "templates", b"templates"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_duplicates", b"allow_duplicates", "gallery", b"gallery", "include_erased", b"include_erased", "subjects", b"subjects", "template_ids", b"template_ids", "templates", b"templates"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_template_id", b"after_template_id", "allow_duplicates", b"allow_duplicates", "gallery", b"gallery", "include_erased", b"include_erased", "subjects", b"subjects", "template_ids", b"template_ids", "templates", b"templates"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -695,7 +701,10 @@ class ImportReply(_message.Message):
 
     ENROLLED_FIELD_NUMBER: _builtins.int
     ERASED_FIELD_NUMBER: _builtins.int
+    TOO_EARLY_FIELD_NUMBER: _builtins.int
     enrolled: _builtins.int
+    too_early: _builtins.bool
+    """`after_template_id` is not stored, so no row was. Make a new call later."""
     @_builtins.property
     def erased(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The rows that were left out. All others were there already."""
@@ -705,10 +714,11 @@ class ImportReply(_message.Message):
         *,
         enrolled: _builtins.int = ...,
         erased: _abc.Iterable[_builtins.int] | None = ...,
+        too_early: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["enrolled", b"enrolled", "erased", b"erased"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["enrolled", b"enrolled", "erased", b"erased", "too_early", b"too_early"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
