@@ -176,6 +176,8 @@ def test_a_device_is_held_to_the_pin_and_cannot_set_one(client, users):
     pinned = new_gallery(client, model="ours")
     with pytest.raises(vm.WrongModel):
         pinned.enrol("ada", answer(pinned, "enrol", "ada", ADA, model="another"))
+    with pytest.raises(vm.InvalidAnswer, match="not printable"):
+        pinned.enrol("ada", answer(pinned, "enrol", "ada", ADA, model="a\nforged line"))
     pinned.enrol("ada", answer(pinned, "enrol", "ada", ADA, model="ours"))
 
 

@@ -58,6 +58,8 @@ def redeem(
     very bytes. So only that call can come again, and it sends that server the same values.
     """
     answer, _ = challenges.ANSWER.read(text)
+    if not answer.model.isprintable():  # A refusal quotes it, and backends log refusals.
+        raise InvalidAnswer("the name of the answer's face model is not printable")
     gallery.check_model(answer.model)
     with database.writing() as connection:
         if (challenge := stored.use_up(connection, answer.challenge_id, copy)) is None:
