@@ -22,6 +22,7 @@ from veilmatch_core.errors import AlreadyExists, ConfigError, InvalidArgument
 ADA, STRANGER = people(2)
 ROLES = {
     "POST /v1/verify": "verify",
+    "POST /v1/challenge": "verify",
     "POST /v1/identify": "identify",
     "POST /v1/identify-many": "identify",
     "GET /v1/duplicates": "identify",
@@ -79,6 +80,7 @@ def test_a_token_has_only_its_role_on_its_gallery(gateway, holder, new_token, st
     where, ada = {"gallery": staff.name}, {"gallery": staff.name, "subject": "ada"}
     requests = {
         "/v1/verify": {"json": ada | face},
+        "/v1/challenge": {"json": ada | {"action": "verify"}},
         "/v1/identify-many": {"json": where | {"faces": [face]}},
         "/v1/duplicates": {"params": where},
         "/v1/enrol": {"json": ada | face},

@@ -13,6 +13,7 @@ from operations.sites import database_of, is_ready, second_server, settings_of
 from support import configure, eventually, new_gallery, people
 from veilmatch.connection import given_origin
 from veilmatch_dbserver.storage import challenges, schema
+from veilmatch_service.challenges import ANSWER
 from veilmatch_service.origins import Origin, new_id
 
 [ADA] = people(1)
@@ -79,7 +80,7 @@ def test_an_answer_whose_reply_is_lost_takes_effect_once(deployment, client):
     assert proxy.struck["vanish"] == 1 and gallery.templates("ada") == [template]
 
 
-def test_outages_restarts_and_rotations(own, admin):
+def test_outages_backups_and_rotations(own, admin, tmp_path):
     own.start()
     gallery, origin = new_gallery(admin), Origin(sample_id=new_id())
     gallery.enrol("ada", ADA)
@@ -98,6 +99,8 @@ def test_outages_restarts_and_rotations(own, admin):
     assert verify_as(origin, gallery, sealed)
 
     before = answer(gallery, "verify", "ada", ADA), answer(gallery, "enrol", "ada", ADA)
+    admin.backup(tmp_path / "backup")
+    assert ANSWER.read(before[0].answer)[0].challenge_id not in (tmp_path / "backup").read_bytes()
     admin.rotate_key()
     for call, sealed in zip((gallery.verify, gallery.enrol), before, strict=True):
         with pytest.raises(vm.ChallengeExpired, match="rotated; ask for a new one"):
