@@ -159,8 +159,8 @@ class Parties:
 
     def identify(self, gallery, probe, top=5):
         return identification.identify(
-            self.backend, gallery, [self.key.id], self.sample(gallery, probe), top
-        )
+            self.backend, gallery, [self.key.id], [self.sample(gallery, probe)], top
+        )[0]
 
     def decrypt(self, concealed):
         return phases.decrypt(self.keys, concealed)

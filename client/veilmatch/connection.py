@@ -1,7 +1,7 @@
 """Calls to the database server, and the keys that their samples are protected with."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from veilmatch_core.errors import ChallengeExpired, InvalidArgument, LimitExceed
 from veilmatch_core.keys import PublicKey
 from veilmatch_core.schemes import Scheme
 from veilmatch_core.sealing_keys import SealingKey
+from veilmatch_proto.v1 import database_pb2 as pb
 from veilmatch_proto.v1.database_pb2_grpc import DatabaseStub
 from veilmatch_service import contexts, signed_keys
 from veilmatch_service.folders import Role
@@ -125,18 +126,7 @@ class Connection:
             started = time.perf_counter()
             if encryption and template is not None:
                 encryption.fill(request, scheme, template)
-            sent = time.perf_counter()
-            reply: Any = self.call(method, request, long=long, origin=origin)
-            far = reply.trace
-            network = time.perf_counter() - sent - far.database_seconds - far.authentication_seconds
-            seconds = (
-                sent - started,
-                max(network, 0),
-                far.database_seconds,
-                far.authentication_seconds,
-            )
-            sizes = (request.ByteSize(), far.bytes_to_authentication, far.bytes_from_authentication)
-            return reply, Trace(*seconds, *sizes, far.rounds, scores_hidden=far.scores_hidden)
+            return self._traced(method, request, started, long, origin)
 
         if template is not None:
             return (self.sealing if sealed else self.encryption).use(attempt)
@@ -144,3 +134,35 @@ class Connection:
             return attempt()
         except WrongKey:
             raise ChallengeExpired("the challenge's key was rotated; ask for a new one") from None
+
+    def send_searches(
+        self, request: pb.IdentifyManyRequest, scheme: Scheme, templates: Sequence[Integers]
+    ) -> tuple[pb.IdentifyManyReply, Trace]:
+        """Makes one call with these templates in its probes, and returns its reply and trace."""
+
+        def attempt(encryption: Encryption) -> tuple[pb.IdentifyManyReply, Trace]:
+            started = time.perf_counter()
+            for number, search in enumerate(contexts.searches_in(request)):
+                encryption.fill(search, scheme, templates[number])
+                request.probes[number].CopyFrom(search.probe)
+            # A copy of this call has the very same bytes, so each sealing is a call of its own.
+            return self._traced(lambda stub: stub.IdentifyMany, request, started, True, Origin())
+
+        return self.encryption.use(attempt)
+
+    def _traced(
+        self, method: Method[T], request: Message, started: float, long: bool, origin: Origin
+    ) -> tuple[T, Trace]:
+        """Makes a call whose sample has been in the making since `started`."""
+        sent = time.perf_counter()
+        reply: Any = self.call(method, request, long=long, origin=origin)
+        far = reply.trace
+        network = time.perf_counter() - sent - far.database_seconds - far.authentication_seconds
+        seconds = (
+            sent - started,
+            max(network, 0),
+            far.database_seconds,
+            far.authentication_seconds,
+        )
+        sizes = (request.ByteSize(), far.bytes_to_authentication, far.bytes_from_authentication)
+        return reply, Trace(*seconds, *sizes, far.rounds, scores_hidden=far.scores_hidden)

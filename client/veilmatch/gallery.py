@@ -180,7 +180,7 @@ class Gallery:
     def identify_each(self, faces: Faces, top: int = 5) -> Iterator[Identification]:
         """Yields the answers of `identify_many` as they come."""
         count = settings.whole_number("top", top)
-        return batch_search.identify_each(self._encoder, lambda f: self.identify(f, count), faces)
+        return batch_search.BatchSearch(self._connection, self._encoder, count).answers(faces)
 
     def duplicates(
         self,

@@ -9,6 +9,16 @@ from veilmatch_proto.v1 import database_pb2 as pb
 
 Request = pb.EnrolRequest | pb.VerifyRequest | pb.IdentifyRequest | pb.ImportRequest
 
+SEARCHES_IN_A_CALL = 4
+
+
+def searches_in(request: pb.IdentifyManyRequest) -> list[pb.IdentifyRequest]:
+    """Returns the single searches that the request stands for. Each probe is sealed for its own."""
+    return [
+        pb.IdentifyRequest(gallery=request.gallery, probe=probe, top=request.top)
+        for probe in request.probes
+    ]
+
 
 def _described(request: Request) -> tuple[pb.Sample, list[str]]:
     """Returns the request's sample, and the kind of call with all else that the request asks."""

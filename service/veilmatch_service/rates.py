@@ -55,9 +55,9 @@ class Rates:
         self._missed: OrderedDict[str, float] = OrderedDict()  # When each named search missed.
         self._lock = threading.Lock()
 
-    def count_call(self, caller: Caller) -> None:
-        """Counts one call, or raises RateLimited."""
-        self._calls.take(caller, caller.calls_per_second)
+    def count_call(self, caller: Caller, count: int = 1) -> None:
+        """Counts one call or this many, or raises RateLimited and counts none."""
+        self._calls.take(caller, caller.calls_per_second, count)
 
     def count_spare_calls(self, caller: Caller, wanted: int) -> int:
         """Counts up to this many calls, and returns how many it could.
@@ -71,24 +71,27 @@ class Rates:
                 return counted
         return wanted
 
-    def search(self, caller: Caller, find: Callable[[], Found], call_id: str = "") -> Found:
-        """Runs a search. It counts as a miss meanwhile, so parallel ones cannot pass the limit.
+    def searches(
+        self, caller: Caller, count: int, find: Callable[[], list[Found]], call_id: str = ""
+    ) -> list[Found]:
+        """Runs this many searches. They count as misses meanwhile, so none can pass the limit.
 
         Searches with one `call_id` count once in an hour. `find` must give them all one answer.
         """
         if not caller.misses_per_hour or self._has_missed(call_id):
             return find()
-        self._misses.take(caller, caller.misses_per_hour)
-        missed = False
+        self._misses.take(caller, caller.misses_per_hour, count)
+        missed = 0
         try:
-            missed = not (found := find())
+            found = find()
+            missed = sum(not each for each in found)
             return found
         except DamagedPage:  # Which says that nobody was found.
-            missed = True
+            missed = count
             raise
         finally:
-            if not (missed and self._is_first_miss(call_id)):
-                self._misses.take(caller, caller.misses_per_hour, tokens=-1)
+            charged = missed if missed and self._is_first_miss(call_id) else 0
+            self._misses.take(caller, caller.misses_per_hour, tokens=charged - count)
 
     def _has_missed(self, call_id: str) -> bool:
         with self._lock:

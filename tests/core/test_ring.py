@@ -128,17 +128,22 @@ def test_plain_products_sums_and_differences(both, seed, value):
     both.assert_same(b, difference)
 
 
-@pytest.mark.parametrize(("depth", "blocks"), [(0, 1), (1, 17), (4, 3), (7, 2)])
-def test_scan(both, depth, blocks):
-    query = np.array([both.random(g) for g in range(2 << depth)])
+@pytest.mark.parametrize(
+    ("depth", "blocks", "count"), [(0, 1, 1), (1, 17, 3), (4, 3, 4), (7, 2, 1), (7, 1, 2)]
+)
+def test_scan(both, depth, blocks, count):
+    queries = [
+        np.array([both.random([k, g, 1]) for g in range(2 - k % 2 << depth)]) for k in range(count)
+    ]
     held = [np.array([both.random([b, g]) for g in range(1 << depth)]) for b in range(blocks)]
-    products = both.ring.scan([both.ring.tile(block) for block in held], both.ring.tile(query))
-    for block, ours in zip(held, products, strict=True):
-        terms = [
-            both.theirs.multiply(both.load(x), both.load(y))
-            for x, y in zip(block, query, strict=False)
-        ]
-        both.assert_same(ours, both.theirs.add_many(terms))
+    scanned = both.ring.scan([*map(both.ring.tile, held)], [*map(both.ring.tile, queries)])
+    for query, products in zip(queries, scanned, strict=True):
+        for block, ours in zip(held, products, strict=True):
+            terms = [
+                both.theirs.multiply(both.load(x), both.load(y))
+                for x, y in zip(block, query, strict=False)
+            ]
+            both.assert_same(ours, both.theirs.add_many(terms))
 
 
 @pytest.mark.parametrize("other", [1, 0.5, 0, -1])
@@ -147,7 +152,7 @@ def test_scan_is_exact_at_the_largest_sums(both, other):
     block = np.zeros((128, 2, 2, both.n)) + largest
     query = block.copy()
     query[:, 1] = np.floor(query[:, 1] * other) - 32767
-    [ours] = both.ring.scan([both.ring.tile(block)], both.ring.tile(query))
+    [[ours]] = both.ring.scan([both.ring.tile(block)], [both.ring.tile(query)])
     term = both.theirs.multiply(both.load(block[0]), both.load(query[0]))
     both.assert_same(ours, both.theirs.add_many([term] * 128))
 
@@ -273,7 +278,7 @@ def test_a_wrong_shape_never_reaches_a_kernel(both):
         lambda: both.ours.reverse(short),
         lambda: both.ours.relinearise(both.ring.zero()),
         lambda: both.ring.scan(
-            [both.ring.tile(np.zeros((2, 2, 2, both.n)))], both.ring.tile(both.ring.zero()[None])
+            [both.ring.tile(np.zeros((2, 2, 2, both.n)))], [both.ring.tile(both.ring.zero()[None])]
         ),
     ):
         with pytest.raises(ValueError, match=r"shape|cannot scan"):

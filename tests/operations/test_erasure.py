@@ -171,7 +171,7 @@ def best_score_in_block(key, path, face):
     body = scheme.encrypt(Encryptor(key.public), scheme.templates(face[None]))
     probe = evaluator.reverse(ring.from_coefficients(ciphertext_from_bytes(body, key.parameters)))
     query = orbit(evaluator, scheme.layout, probe, depth, map)
-    product = evaluator.relinearise(*ring.scan([block.reshape(shape)], query))
+    product = evaluator.relinearise(ring.scan([block.reshape(shape)], [query])[0][0])
     return phases(key, ring.to_words(ring.to_coefficients(product))).max() / (
         scheme.squared_length << depth
     )

@@ -12,6 +12,7 @@ import pytest
 import veilmatch as vm
 from support import SCHEMES, again, new_gallery, people
 from veilmatch import pacing
+from veilmatch_proto.v1 import database_pb2 as pb
 
 
 def registry(client, scheme="ckks", size=80, **settings):
@@ -132,3 +133,49 @@ def test_since_without_a_zone_is_in_utc(client, monkeypatch):
         found = gallery.duplicates(since=now)
     time.tzset()
     assert pairs and found == []
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"scheme": "bfv"}, {"scheme": "ntru"}, {"hide_scores": False}], ids=str
+)
+def test_faces_that_share_a_call_get_their_own_answers_and_audit_events(client, settings):
+    gallery, rows = new_gallery(client, **settings), people(24)
+    gallery.enrol_many([f"{i:03}" for i in range(20)], rows[:20])
+    gallery.enrol("near 003", rows[3] + 0.3 * rows[23])
+    faces = [rows[3], rows[21], np.zeros(512), rows[19], rows[0], rows[22], rows[3]]
+    answers = gallery.identify_many(faces)
+    assert answers == [["003", "near 003"], [], [], ["019"], ["000"], [], ["003", "near 003"]]
+    assert answers[0].trace is answers[3].trace is not answers[4].trace
+    events = client.audit(gallery=gallery.name, action="identify")
+    assert [event.outcome == "match" for event in reversed(events)] == [1, 0, 1, 1, 0, 1]
+    assert gallery.subject("019").last_match_at and not gallery.subject("018").last_match_at
+
+
+def test_faces_that_share_a_call_each_count_as_a_call_and_as_a_miss(client, tmp_path):
+    gallery, _ = registry(client, size=16)
+    known, strangers = people(16)[[2, 3]], people(4, seed=9)
+    with limited(client, tmp_path / "a", ["identify"], misses_per_hour=4) as searcher:
+        opened = searcher.gallery(gallery.name)
+        assert opened.identify_many([*known, *strangers[:2]]) == [["002"], ["003"], [], []]
+        answers = opened.identify_each(strangers)
+        assert next(answers) == next(answers) == []
+        with pytest.raises(vm.RateLimited):
+            next(answers)
+    with limited(client, tmp_path / "b", ["identify"], calls_per_second=3) as slow:
+        answers = slow.gallery(gallery.name).identify_many([*known, *known])
+        assert answers == [["002"], ["003"]] * 2 and answers[0].trace is not answers[1].trace
+
+
+@pytest.mark.parametrize(
+    ("probes", "cause"),
+    [
+        ([], "1 to 4 probes"),
+        ([pb.Sample()] * 5, "1 to 4 probes"),
+        ([pb.Sample(answer="x")], "a call of its own"),
+        ([pb.Sample(model="one"), pb.Sample()], "same face model"),
+    ],
+)
+def test_a_call_with_several_probes_is_checked_before_any_work(client, probes, cause):
+    request = pb.IdentifyManyRequest(gallery=new_gallery(client)._ref, probes=probes, top=1)
+    with pytest.raises(vm.VeilmatchError, match=cause):
+        client._connection.call(lambda stub: stub.IdentifyMany, request)

@@ -125,7 +125,7 @@ def routes(
 
         def search(gallery: Gallery, face: _Face) -> Identification:
             call_id = next_origin().call_id
-            return rates.search(token, lambda: gallery.identify(face, body.top), call_id)
+            return rates.searches(token, 1, lambda: [gallery.identify(face, body.top)], call_id)[0]
 
         found, trace = await pipeline.run(request, "identify", body, search)
         return schemas.Identified(subjects=found, trace=trace)

@@ -206,24 +206,34 @@ class Ring:
         scan.untile(out, tiled)
 
     def scan(
-        self, blocks: Sequence[TiledCiphertexts], query: TiledCiphertexts
-    ) -> list[TensorProduct]:
-        """Returns for each block the sum, over its entries g, of block[g] * query[g]."""
-        require_shape(query, *self._tiled_shape(query.shape[1]))
-        products: dict[int, TensorProduct] = {}
+        self, blocks: Sequence[TiledCiphertexts], queries: Sequence[TiledCiphertexts]
+    ) -> list[list[TensorProduct]]:
+        """Returns for each query, and then each block, the sum over g of block[g] * query[g].
+
+        It takes up to `scan.QUERIES_AT_ONCE` queries, and reads the blocks once for them all.
+        """
+        for tiled in (*blocks, *queries):
+            require_shape(tiled, *self._tiled_shape(tiled.shape[1]))
+        if not 0 < len(queries) <= scan.QUERIES_AT_ONCE:
+            raise ValueError(f"cannot scan with {len(queries)} queries at once")
+        shallowest = min(query.shape[1] for query in queries)
+        products: dict[int, Residues] = {}
         for count in {block.shape[1] for block in blocks}:
-            if count > query.shape[1] or count.bit_count() != 1:
-                raise ValueError(f"cannot scan a block of {count} with a query of {query.shape[1]}")
+            if count > shallowest or count.bit_count() != 1:
+                raise ValueError(f"cannot scan a block of {count} with a query of {shallowest}")
             alike = [i for i, block in enumerate(blocks) if block.shape[1] == count]
             for start in range(0, len(alike), scan.BLOCKS_AT_ONCE):
                 chosen = alike[start : start + scan.BLOCKS_AT_ONCE]
-                for i in chosen:
-                    require_shape(blocks[i], *self._tiled_shape(count))
-                padded = [blocks[i] for i in chosen] * scan.BLOCKS_AT_ONCE
-                out = np.empty((len(chosen), 3, 2, self.degree))
-                scan.scan(out, tuple(padded[: scan.BLOCKS_AT_ONCE]), query, self._tables)
-                products.update(zip(chosen, out, strict=True))
-        return [products[i] for i in range(len(blocks))]
+                out = np.empty((len(queries), len(chosen), 3, 2, self.degree))
+                filled = _filled_up([blocks[i] for i in chosen], scan.BLOCKS_AT_ONCE)
+                scan.scan(out, filled, _filled_up(queries, scan.QUERIES_AT_ONCE), self._tables)
+                products.update(zip(chosen, out.swapaxes(0, 1), strict=True))
+        return [[products[i][k] for i in range(len(blocks))] for k in range(len(queries))]
+
+
+def _filled_up(arrays: Sequence[TiledCiphertexts], length: int) -> tuple[TiledCiphertexts, ...]:
+    """Returns the arrays with the last one repeated, since a kernel's tuple has a fixed length."""
+    return (*arrays, *[arrays[-1]] * (length - len(arrays)))
 
 
 @cache

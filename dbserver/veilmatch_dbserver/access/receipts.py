@@ -70,6 +70,7 @@ class Receipt:
         sent = request.SerializeToString(deterministic=True)
         hashes = (hmac.digest(secret[16:32], part, "sha256")[:16] for part in (asked, sent))
         self.copy, self._cipher = outcomes.Copy(secret[:16], *hashes), AESGCM(secret[32:])
+        self.events = [event]  # These are audited if the call succeeds: one for each search.
         self.afterwards = ExitStack()  # The gate closes it when the copy has ended.
         self.spend: Callable[[Connection], None] | None = None  # It commits with a decision.
         self.is_spent = self._is_settled = False
@@ -156,7 +157,8 @@ class Receipt:
 
     def _close(self, connection: Connection, outcome: Outcome, seconds: int) -> None:
         row = self._write(connection, outcome, spent=self.spend is not None, seconds=seconds)
-        audit.record(connection, self._event, replacing=row.event_id)
+        for event in [self._event] if outcome.error else self.events:
+            audit.record(connection, event, replacing=row.event_id)
         if not outcome.error:  # An erasure, too, locks a subject's row before their attempts.
             subjects.note_matches(connection, self._matched)
         if self.spend:

@@ -38,7 +38,7 @@ class Index(Protocol):
         """Returns the hits among the same scores, kept hidden, and the threshold that they reach.
 
         That follows from the number of templates. Each batch of scores is compared where it is
-        computed, and at once. The hits are in the order of the probes, and then of pages.
+        computed, and at once. Each probe's hits are in the order of pages.
         """
 
     def warm(self, galleries: Mapping[int, Scheme]) -> None:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from veilmatch_core.errors import WrongKey
 from veilmatch_core.ring import Ciphertext, TensorProduct, TiledCiphertexts, ring_for
-from veilmatch_core.ring.scan import BLOCKS_AT_ONCE
+from veilmatch_core.ring.scan import BLOCKS_AT_ONCE, QUERIES_AT_ONCE
 from veilmatch_core.schemes import Scheme
-from veilmatch_dbserver.index.blocks import BlockId, orbit
+from veilmatch_dbserver.index.blocks import Block, BlockId, orbit
 from veilmatch_dbserver.index.segment import Evaluators, Segment, Snapshot
 from veilmatch_dbserver.scores import Scan
 from veilmatch_dbserver.threads import BackgroundPool, Caller
@@ -28,6 +28,12 @@ class Probe(NamedTuple):
         """Returns whether any lane of the segment with this number is to be scored."""
         return self.first_lanes is None or segment * scheme.layout.segment_lanes < self.first_lanes
 
+    def parts_of(self, snapshots: Sequence[Snapshot], scheme: Scheme) -> Sequence[Snapshot]:
+        """Returns the snapshots, cut down to the lanes that are to be scored."""
+        if self.first_lanes is None:
+            return snapshots
+        return [each.cut_to(self.first_lanes, scheme.lanes) for each in snapshots]
+
 
 class Held(NamedTuple):
     """A segment, and the snapshot of it that one search keeps."""
@@ -38,7 +44,7 @@ class Held(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The work of scoring one probe against a few segments, and the most scores that it gives."""
+    """The work of scoring a few probes against a few segments, and the most scores it gives."""
 
     scan: Callable[[], Scan]
     scores: int
@@ -46,7 +52,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """A scan that has yet to run. Its parts are in the order of the probes, and then of pages."""
+    """A scan that has yet to run. Each probe's parts are in the order of pages."""
 
     parts: list[Part]
     templates: int
@@ -69,17 +75,17 @@ def _scan_all(parts: Sequence[Part]) -> Scan:
 
 
 class _SharedOrbits:
-    """A probe's orbits are large, so they last only from its first part to its last."""
+    """The orbits of a few probes are large, so they last only from the first part to the last."""
 
-    def __init__(self, compute: Callable[[], Orbits], parts: int) -> None:
+    def __init__(self, compute: Callable[[], list[Orbits]], parts: int) -> None:
         self._compute, self._parts_left = compute, parts
-        self._orbits: Orbits | None = None
+        self._orbits: list[Orbits] | None = None
         self._lock = threading.Lock()
 
     def compute_now(self) -> None:
         self._orbits = self._compute()
 
-    def take(self) -> Orbits:
+    def take(self) -> list[Orbits]:
         with self._lock:
             orbits = self._compute() if self._orbits is None else self._orbits
             self._parts_left -= 1
@@ -104,17 +110,21 @@ class Scanner:
         *,
         visible: bool,
     ) -> Plan:
-        """Computes the first probe's orbits, and returns the rest of the work."""
+        """Computes the first probes' orbits, and returns the rest of the work.
+
+        Probes go a few at a time, which share one pass over memory.
+        """
         parts = []
-        for number, probe in enumerate(probes):
-            reached = [each for each in held if probe.reaches(scheme, each.number)]
+        for first in range(0, len(probes), QUERIES_AT_ONCE):
+            few = dict(enumerate(probes[first : first + QUERIES_AT_ONCE], first))
+            reached = [h for h in held if any(p.reaches(scheme, h.number) for p in few.values())]
             chunks = self._in_chunks(reached)
-            compute = partial(self._orbits, scheme, reached, depth, probe, caller)
+            compute = partial(self._orbits, scheme, reached, depth, list(few.values()), caller)
             orbits = _SharedOrbits(compute, len(chunks))
-            if number == 0:
+            if first == 0:
                 orbits.compute_now()
-            scan = partial(self._scan, scheme, depth, number, probe, orbits, visible)
-            parts += [Part(partial(scan, chunk), _templates_in(chunk)) for chunk in chunks]
+            scan = partial(self._scan, scheme, depth, few, orbits, visible)
+            parts += [Part(partial(scan, c), len(few) * _templates_in(c)) for c in chunks]
         key_ids = {key_id for each in held for key_id in each.snapshot.live}
         return Plan(parts, _templates_in(held), key_ids, self._threads)
 
@@ -130,54 +140,63 @@ class Scanner:
         return [held[start : start + size] for start in range(0, len(held), size)]
 
     def _orbits(
-        self, scheme: Scheme, held: Sequence[Held], depth: int, probe: Probe, caller: Caller
-    ) -> Orbits:
+        self, scheme: Scheme, held: Sequence[Held], depth: int, probes: list[Probe], caller: Caller
+    ) -> list[Orbits]:
         blocks = [block.id for each in held for block in each.snapshot.blocks]
-        spread, orbits = partial(self._pool.map, caller=caller), {}
-        for key_id, ciphertext in probe.reversed_by_key.items():
-            depths = [block.depth for block in blocks if block.key_id == key_id]
-            if depths := depths + [depth] * _any_spilled(held):
-                evaluator = self._evaluators(key_id)
-                orbits[key_id] = orbit(evaluator, scheme.layout, ciphertext, max(depths), spread)
-        return orbits
+        spread = partial(self._pool.map, caller=caller)
+
+        def orbits_of(probe: Probe) -> Orbits:
+            orbits = {}
+            for key_id, ciphertext in probe.reversed_by_key.items():
+                depths = [block.depth for block in blocks if block.key_id == key_id]
+                if depths := depths + [depth] * _any_spilled(held):
+                    evaluator, deepest = self._evaluators(key_id), max(depths)
+                    orbits[key_id] = orbit(evaluator, scheme.layout, ciphertext, deepest, spread)
+            return orbits
+
+        return list(map(orbits_of, probes))
 
     def _scan(
         self,
         scheme: Scheme,
         depth: int,
-        probe_number: int,
-        probe: Probe,
+        probes: Mapping[int, Probe],
         shared: _SharedOrbits,
         visible: bool,
         chunk: Sequence[Held],
     ) -> Scan:
+        """Returns the scores of these probes, which are given by their numbers."""
         orbits = shared.take()
         with self._turns:
-            snapshots = [
+            whole = [
                 segment.load(depth) if snapshot.spilled_bytes else snapshot
                 for _, segment, snapshot in chunk
             ]
-            if probe.first_lanes is not None:
-                snapshots = [each.cut_to(probe.first_lanes, scheme.lanes) for each in snapshots]
-            products = _products(scheme, snapshots, orbits)
-            scans = (s.scores(scheme, self._evaluators, products, visible) for s in snapshots)
-            return Scan.joined(scans).of_probe(probe_number)
+            wanted = {number: probe.parts_of(whole, scheme) for number, probe in probes.items()}
+            blocks = {b.id: b for parts in wanted.values() for s in parts for b in s.blocks}
+            products = dict(zip(probes, _products(scheme, [*blocks.values()], orbits), strict=True))
+            return Scan.joined(
+                each.scores(scheme, self._evaluators, products[number], visible).of_probe(number)
+                for number, snapshots in wanted.items()
+                for each in snapshots
+            )
 
     def close(self) -> None:
         self._pool.close()
 
 
 def _products(
-    scheme: Scheme, snapshots: Sequence[Snapshot], orbits: Orbits
-) -> dict[BlockId, TensorProduct]:
-    """Returns each block's product with the orbit under its key."""
-    if any(block.id.key_id not in orbits for s in snapshots for block in s.blocks):
-        raise WrongKey("the key changed during the search: fetch the public key again")
-    products: dict[BlockId, TensorProduct] = {}
-    for key_id, query in orbits.items():
-        blocks = {b.id: b.tiled for s in snapshots for b in s.blocks if b.id.key_id == key_id}
-        scanned = ring_for(scheme.parameters).scan([*blocks.values()], query)
-        products.update(zip(blocks, scanned, strict=True))
+    scheme: Scheme, blocks: Sequence[Block], orbits: Sequence[Orbits]
+) -> list[dict[BlockId, TensorProduct]]:
+    """Returns for each probe the product of each block with its orbit under the block's key."""
+    products: list[dict[BlockId, TensorProduct]] = [{} for _ in orbits]
+    for key_id in {block.id.key_id for block in blocks}:
+        if any(key_id not in each for each in orbits):
+            raise WrongKey("the key changed during the search: fetch the public key again")
+        tiled = {block.id: block.tiled for block in blocks if block.id.key_id == key_id}
+        scanned = ring_for(scheme.parameters).scan([*tiled.values()], [o[key_id] for o in orbits])
+        for of_probe, found in zip(products, scanned, strict=True):
+            of_probe.update(zip(tiled, found, strict=True))
     return products
 
 

@@ -97,7 +97,7 @@ class Unique(Condition):
             revision = revisions.latest(connection)  # It must be read first.
             newcomers = self._newcomers(connection) if self._checks else None
         if newcomers is None or len(newcomers) > templates.HELD_AT_ONCE:
-            hits, self._threshold, damaged = identification.search(backend, gallery, probes)
+            [(hits, self._threshold, damaged)] = identification.search(backend, gallery, [probes])
         else:
             damaged = set()
             hits = identification.hits_among(

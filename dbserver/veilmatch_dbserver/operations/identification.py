@@ -1,7 +1,7 @@
 """Identification: which subjects does the probe match, best first?"""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from sqlalchemy import update
 
@@ -22,27 +22,49 @@ _PAGES_AT_ONCE = 16
 
 
 def identify(
-    backend: Backend, gallery: Gallery, key_ids: Sequence[str], probe: Sample, top: int
-) -> list[str]:
-    """Returns the best subjects for a probe, among pages under any of these keys.
+    backend: Backend, gallery: Gallery, key_ids: Sequence[str], samples: Sequence[Sample], top: int
+) -> list[list[str]]:
+    """Returns the best subjects for each sample, among pages under any of these keys.
 
     With damaged pages, finding nobody is an error.
     """
     if not 1 <= top <= MAX_TOP:
         raise InvalidArgument(f"top is 1 to {MAX_TOP:,}, not {top}")
     gallery.search_threshold(0)  # A gallery that has none is refused before any work.
-    probes = probe.as_probe(backend.matcher(gallery), key_ids)
-    subjects, _, damaged = search(backend, gallery, probes)
-    return best_of(backend, gallery, subjects, damaged, top)
+    probes = [sample.as_probe(backend.matcher(gallery), key_ids) for sample in samples]
+    return [
+        best_of(backend, gallery, subjects, damaged, top)
+        for subjects, _, damaged in search(backend, gallery, probes)
+    ]
+
+
+class Searched(NamedTuple):
+    """What a search for one probe has found."""
+
+    subjects: dict[Hit[Any], str]  # The subject of each hit.
+    threshold: float
+    damaged: set[int]  # The numbers of the pages that could not be read.
 
 
 def search(
-    backend: Backend, gallery: Gallery, probes: Mapping[str, Any]
-) -> tuple[dict[Hit[Any], str], float, set[int]]:
-    """Returns each hit's subject, the threshold that they reached, and the damaged pages."""
-    decider, database = backend.decider(gallery), backend.store.database
+    backend: Backend, gallery: Gallery, probes: Sequence[Mapping[str, Any]]
+) -> list[Searched]:
+    """Searches the gallery for each of these probes, which are given by key id."""
     began = begin(backend.store, gallery)
-    (hits, damaged), threshold = find(backend, gallery, probes)
+    found = zip(probes, _find(backend, gallery, probes), strict=True)
+    return [_with_subjects(backend, gallery, began, probe, *hits) for probe, hits in found]
+
+
+def _with_subjects(
+    backend: Backend,
+    gallery: Gallery,
+    began: int,
+    probes: Mapping[str, Any],
+    found: Found[Any],
+    threshold: float,
+) -> Searched:
+    """Names one probe's hits, and adds those among the templates that moved since `began`."""
+    decider, database, (hits, damaged) = backend.decider(gallery), backend.store.database, found
     with database.reading() as connection:
         tenants = templates.in_lanes(connection, gallery.id, [hit.lane_number for hit in hits])
         moved = templates.moved_after(connection, gallery.id, began)  # It must be read second.
@@ -57,7 +79,7 @@ def search(
         again = decider.hits(list(dict.fromkeys(hit.scores for hit in subjects)), threshold)
         subjects = {hit: subjects[hit] for hit in again if hit in subjects}
     backend.store.catalog.now().gallery(gallery.name, gallery.id)  # Or part of it was missed.
-    return subjects, threshold, damaged
+    return Searched(subjects, threshold, damaged)
 
 
 def best_of(
@@ -109,14 +131,24 @@ def hits_among(
     return subjects
 
 
-def find(backend: Backend, gallery: Gallery, probes: Mapping[str, Any]) -> tuple[Found[Any], float]:
-    """Returns the probe's hits in the whole gallery, and the threshold that they reached."""
+def _find(
+    backend: Backend, gallery: Gallery, probes: Sequence[Mapping[str, Any]]
+) -> Iterator[tuple[Found[Any], float]]:
+    """Yields each probe's hits in the whole gallery, and the threshold that they reached."""
     decider = backend.decider(gallery)
     if gallery.scheme.has_index and isinstance(decider, HiddenDecider):
-        return backend.index.search(gallery.id, [Probe(probes)], decider, gallery.search_threshold)
-    scores, damaged = scan(backend, gallery, probes)
-    threshold = gallery.search_threshold(sum(map(len, scores)))
-    return Found(decider.hits(scores, threshold), damaged), threshold
+        sought = list(map(Probe, probes))
+        found, threshold = backend.index.search(
+            gallery.id, sought, decider, gallery.search_threshold
+        )
+        for number in range(len(probes)):
+            hits = [hit for hit in found.hits if hit.scores.probe == number]
+            yield Found(hits, set(found.damaged)), threshold
+        return
+    for probe in probes:
+        scores, damaged = scan(backend, gallery, probe)
+        threshold = gallery.search_threshold(sum(map(len, scores)))
+        yield Found(decider.hits(scores, threshold), damaged), threshold
 
 
 def scan(backend: Backend, gallery: Gallery, probes: Mapping[str, Any]) -> Scan:

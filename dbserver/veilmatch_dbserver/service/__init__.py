@@ -6,12 +6,14 @@ from veilmatch_dbserver.service.duplicates import DuplicateCalls
 from veilmatch_dbserver.service.enrolment import EnrolmentCalls
 from veilmatch_dbserver.service.galleries import GalleryCalls
 from veilmatch_dbserver.service.records import RecordCalls
+from veilmatch_dbserver.service.searches import SearchCalls
 from veilmatch_dbserver.service.signing import SigningCalls
 from veilmatch_proto.v1.database_pb2_grpc import DatabaseServicer
 
 
 class DatabaseService(
     EnrolmentCalls,
+    SearchCalls,
     ChallengeCalls,
     DuplicateCalls,
     GalleryCalls,

@@ -6,7 +6,6 @@ from sqlalchemy import Connection
 from veilmatch_core.errors import InvalidArgument, LimitExceeded, PermissionDenied
 from veilmatch_core.names import checked_name
 from veilmatch_core.protocols.sealing import Sealed
-from veilmatch_dbserver.access.concurrency import Group
 from veilmatch_dbserver.access.gate import AuditedCall, Call
 from veilmatch_dbserver.access.throttle import Throttle
 from veilmatch_dbserver.gallery import Gallery
@@ -14,7 +13,6 @@ from veilmatch_dbserver.matching.samples import ClientSample, PublicKeySample, S
 from veilmatch_dbserver.operations import (
     challenges,
     enrolment,
-    identification,
     signing,
     verification,
 )
@@ -79,40 +77,6 @@ class MatchingCalls(Calls):
 
         again = as_recorded(pb.VerifyReply)
         return self.gate.once(context, "verify", request, verify, again, look_first=False)
-
-    def Identify(self, request: pb.IdentifyRequest, context: Context) -> pb.IdentifyReply:
-        def identify(call: AuditedCall) -> pb.IdentifyReply:
-            gallery = call.gallery(request.gallery, ClientRole.IDENTIFY)
-            gallery = gallery.for_probe(request.probe.model)
-            probe, key_ids = self._sample_in(request, call, gallery), call.catalog.key_ids
-
-            def find() -> list[str]:
-                with self.searches.slot(call.backend.caller, Group(call.client.id, gallery.id)):
-                    subjects = identification.identify(
-                        call.backend, gallery, key_ids, probe, request.top
-                    )
-                # This is settled here so that a copy which ends second counts as no miss.
-                hits = [self.store.pseudonyms.of(subject).hex() for subject in subjects]
-                call.receipt.note_matches(gallery.id, map(bytes.fromhex, hits))
-                call.event.outcome = "match" if hits else "no match"
-                call.event.subject, call.event.hits = "".join(hits[:1]), " ".join(hits)
-                call.receipt.finish(pb.IdentifyReply(subjects=hits, trace=call.trace()))
-                return subjects
-
-            subjects = self.gate.rates.search(call.client, find)
-            return pb.IdentifyReply(subjects=subjects, trace=call.trace())
-
-        def again(call: AuditedCall, recorded: bytes) -> pb.IdentifyReply:
-            """The record holds pseudonyms, so whoever was erased since is left out."""
-            reply, enrolled = pb.IdentifyReply.FromString(recorded), dict[bytes, str]()
-            hits = list(map(bytes.fromhex, reply.subjects))
-            if gallery := call.catalog.galleries.get(checked_name(request.gallery.name)):
-                with self.store.database.reading() as connection:
-                    enrolled = templates.names_of(connection, gallery.id, hits)
-            reply.subjects[:] = [enrolled[hit] for hit in hits if hit in enrolled]
-            return reply
-
-        return self.gate.once(context, "identify", request, identify, again)
 
     def _sample_in(
         self, request: contexts.Request, call: AuditedCall, gallery: Gallery

@@ -501,6 +501,61 @@ class IdentifyReply(_message.Message):
 Global___IdentifyReply: _TypeAlias = IdentifyReply  # noqa: Y015
 
 @_typing.final
+class IdentifyManyRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GALLERY_FIELD_NUMBER: _builtins.int
+    PROBES_FIELD_NUMBER: _builtins.int
+    TOP_FIELD_NUMBER: _builtins.int
+    top: _builtins.int
+    @_builtins.property
+    def gallery(self) -> Global___GalleryRef: ...
+    @_builtins.property
+    def probes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Sample]:
+        """Each is made as for an IdentifyRequest with this gallery and `top`."""
+
+    def __init__(
+        self,
+        *,
+        gallery: Global___GalleryRef | None = ...,
+        probes: _abc.Iterable[Global___Sample] | None = ...,
+        top: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery", "probes", b"probes", "top", b"top"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___IdentifyManyRequest: _TypeAlias = IdentifyManyRequest  # noqa: Y015
+
+@_typing.final
+class IdentifyManyReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEARCHES_FIELD_NUMBER: _builtins.int
+    TRACE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def searches(self) -> _containers.RepeatedCompositeFieldContainer[Global___IdentifyReply]:
+        """One for each probe, without a trace."""
+
+    @_builtins.property
+    def trace(self) -> Global___Trace: ...
+    def __init__(
+        self,
+        *,
+        searches: _abc.Iterable[Global___IdentifyReply] | None = ...,
+        trace: Global___Trace | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["trace", b"trace"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["searches", b"searches", "trace", b"trace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___IdentifyManyReply: _TypeAlias = IdentifyManyReply  # noqa: Y015
+
+@_typing.final
 class DuplicatesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

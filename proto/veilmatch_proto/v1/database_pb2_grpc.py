@@ -66,6 +66,11 @@ class DatabaseStub:
                 request_serializer=veilmatch__proto_dot_v1_dot_database__pb2.IdentifyRequest.SerializeToString,
                 response_deserializer=veilmatch__proto_dot_v1_dot_database__pb2.IdentifyReply.FromString,
                 _registered_method=True)
+        self.IdentifyMany = channel.unary_unary(
+                '/veilmatch.v1.Database/IdentifyMany',
+                request_serializer=veilmatch__proto_dot_v1_dot_database__pb2.IdentifyManyRequest.SerializeToString,
+                response_deserializer=veilmatch__proto_dot_v1_dot_database__pb2.IdentifyManyReply.FromString,
+                _registered_method=True)
         self.FindDuplicates = channel.unary_unary(
                 '/veilmatch.v1.Database/FindDuplicates',
                 request_serializer=veilmatch__proto_dot_v1_dot_database__pb2.DuplicatesRequest.SerializeToString,
@@ -236,6 +241,13 @@ class DatabaseServicer:
 
     def Identify(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def IdentifyMany(self, request, context):
+        """Up to four searches, which share one pass over the gallery. Each counts as a call of its own.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -437,6 +449,11 @@ def add_DatabaseServicer_to_server(servicer, server):
                     servicer.Identify,
                     request_deserializer=veilmatch__proto_dot_v1_dot_database__pb2.IdentifyRequest.FromString,
                     response_serializer=veilmatch__proto_dot_v1_dot_database__pb2.IdentifyReply.SerializeToString,
+            ),
+            'IdentifyMany': grpc.unary_unary_rpc_method_handler(
+                    servicer.IdentifyMany,
+                    request_deserializer=veilmatch__proto_dot_v1_dot_database__pb2.IdentifyManyRequest.FromString,
+                    response_serializer=veilmatch__proto_dot_v1_dot_database__pb2.IdentifyManyReply.SerializeToString,
             ),
             'FindDuplicates': grpc.unary_unary_rpc_method_handler(
                     servicer.FindDuplicates,
@@ -731,6 +748,33 @@ class Database:
             '/veilmatch.v1.Database/Identify',
             veilmatch__proto_dot_v1_dot_database__pb2.IdentifyRequest.SerializeToString,
             veilmatch__proto_dot_v1_dot_database__pb2.IdentifyReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def IdentifyMany(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilmatch.v1.Database/IdentifyMany',
+            veilmatch__proto_dot_v1_dot_database__pb2.IdentifyManyRequest.SerializeToString,
+            veilmatch__proto_dot_v1_dot_database__pb2.IdentifyManyReply.FromString,
             options,
             channel_credentials,
             insecure,

@@ -28,6 +28,8 @@ class DatabaseStub:
     Enrol: _grpc.UnaryUnaryMultiCallable[_database_pb2.EnrolRequest, _database_pb2.EnrolReply]
     Verify: _grpc.UnaryUnaryMultiCallable[_database_pb2.VerifyRequest, _database_pb2.VerifyReply]
     Identify: _grpc.UnaryUnaryMultiCallable[_database_pb2.IdentifyRequest, _database_pb2.IdentifyReply]
+    IdentifyMany: _grpc.UnaryUnaryMultiCallable[_database_pb2.IdentifyManyRequest, _database_pb2.IdentifyManyReply]
+    """Up to four searches, which share one pass over the gallery. Each counts as a call of its own."""
     FindDuplicates: _grpc.UnaryUnaryMultiCallable[_database_pb2.DuplicatesRequest, _database_pb2.DuplicatesReply]
     """One bounded step of a search for duplicates among the stored templates."""
     FindNewTemplates: _grpc.UnaryUnaryMultiCallable[_database_pb2.TemplateIds, _database_pb2.NewTemplates]
@@ -109,6 +111,14 @@ class DatabaseServicer(metaclass=_abc_1.ABCMeta):
         request: _database_pb2.IdentifyRequest,
         context: _grpc.ServicerContext,
     ) -> _database_pb2.IdentifyReply: ...
+
+    @_abc_1.abstractmethod
+    def IdentifyMany(
+        self,
+        request: _database_pb2.IdentifyManyRequest,
+        context: _grpc.ServicerContext,
+    ) -> _database_pb2.IdentifyManyReply:
+        """Up to four searches, which share one pass over the gallery. Each counts as a call of its own."""
 
     @_abc_1.abstractmethod
     def FindDuplicates(
