@@ -17,6 +17,7 @@ from veilmatch.encryption import (
     PublicKeyEncryption,
     Sealing,
 )
+from veilmatch.failover import Servers
 from veilmatch.folder import ClientSettings
 from veilmatch.results import Trace
 from veilmatch_core.arrays import Integers
@@ -27,14 +28,11 @@ from veilmatch_core.sealing_keys import SealingKey
 from veilmatch_proto.v1 import database_pb2 as pb
 from veilmatch_proto.v1.database_pb2_grpc import DatabaseStub
 from veilmatch_service import contexts, signed_keys
-from veilmatch_service.folders import Role
-from veilmatch_service.link import MAX_CLIENT_REQUEST_BYTES, Link
+from veilmatch_service.link import MAX_CLIENT_REQUEST_BYTES
 from veilmatch_service.origins import Origin, new_id
 
 T = TypeVar("T")
 Method = Callable[[DatabaseStub], Callable[..., T]]
-
-_RESENDS = 2
 
 # The gateway sets this, so that a call carries its HTTP request's token and idempotency key.
 given_origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
@@ -54,7 +52,7 @@ class Connection:
             raise InvalidArgument(f'encryption is "sealed" or "public-key", not {encryption!r:.40}')
         self.encryption = ways[encryption]
         self.folder, self.settings = folder, settings
-        self.link = Link(folder, Role.DBSERVER, settings.dbserver, DatabaseStub)
+        self.link = Servers(folder, settings.addresses)
 
     def _seconds(self, long: bool) -> float:
         return self.settings.long_timeout if long else self.settings.timeout
@@ -93,8 +91,7 @@ class Connection:
         """
         metadata = (origin or next_origin()).to_metadata()
         return self.link.call(
-            lambda stub: read(method(stub)(request, timeout=timeout, metadata=metadata)),
-            resends=_RESENDS,
+            lambda stub: read(method(stub)(request, timeout=timeout, metadata=metadata))
         )
 
     def public_key(self) -> PublicKey:

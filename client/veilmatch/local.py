@@ -17,7 +17,7 @@ from veilmatch.client import Client
 from veilmatch.encryption import EncryptionName
 from veilmatch_core import libraries
 from veilmatch_core.errors import ConfigError, Unavailable
-from veilmatch_service import folders
+from veilmatch_service import folders, ports
 
 SERVERS = ("authserver", "dbserver")
 COMMAND = (sys.executable, "-m", "veilmatch_cli")
@@ -44,11 +44,11 @@ class LocalDeployment:
     """Starts and stops the servers whose folders lie in one folder.
 
     A server is named by its folder, which starts with `authserver` or `dbserver`. The servers
-    stop when this process ends, however it ends.
+    stop when this process ends, however it ends. Each is started with this many `workers`.
     """
 
-    def __init__(self, folder: Path, *, log_to_files: bool = True) -> None:
-        self.folder, self.admin = folder, folder / "admin"
+    def __init__(self, folder: Path, *, log_to_files: bool = True, workers: int = 1) -> None:
+        self.folder, self.admin, self.workers = folder, folder / "admin", workers
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._log_to_files = log_to_files
 
@@ -80,6 +80,7 @@ class LocalDeployment:
         self, server: str, options: Sequence[str] = (), env: Mapping[str, str] | None = None
     ) -> None:
         party = next(name for name in SERVERS if server.startswith(name))
+        options = ["--workers", str(self.workers), *options]
         with ExitStack() as stack:
             log: IO[bytes] | None = (
                 stack.enter_context(self.log(server).open("ab")) if self._log_to_files else None
@@ -97,13 +98,7 @@ class LocalDeployment:
         """Refuses a taken port, whose holder would otherwise be mistaken for a server."""
         for server in SERVERS:
             address = str(folders.read_config(self.folder / server, server).get("listen"))
-            host, port = folders.split_address(address)
-            host = "" if host == "[::]" else host.strip("[]")
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            try:
-                socket.create_server((host, port), family=family).close()
-            except OSError:
-                raise folders.cannot_listen(address, self.folder / server) from None
+            ports.take(address, self.folder / server).close()
 
     def start(self, *servers: str) -> None:
         """Starts these servers, or else both, and waits until the deployment is ready."""
@@ -149,11 +144,11 @@ class LocalDeployment:
 
 @contextmanager
 def temporary_deployment(
-    security: int = 128, *, public_key_clients: bool = False
+    security: int = 128, *, public_key_clients: bool = False, workers: int = 1
 ) -> Iterator[LocalDeployment]:
     """Gives a running deployment on free ports, and afterwards stops and deletes it."""
     with tempfile.TemporaryDirectory(prefix="veilmatch-") as folder:
-        deployment = LocalDeployment(Path(folder))
+        deployment = LocalDeployment(Path(folder), workers=workers)
         try:
             deployment.init(security, public_key_clients=public_key_clients)
             deployment.start()

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from veilmatch_core.errors import VeilmatchError
 from veilmatch_dbserver.backend import Backend
@@ -64,7 +65,16 @@ class Maintenance:
             self._check_pages,
             self._warm_index,
         ):
-            threading.Thread(target=self._repeat, args=(chore,), daemon=True).start()
+            self._begin(chore)
+
+    def start_in_worker(self) -> None:
+        """A worker looks after only its own connections and keys, and first before any call."""
+        with suppress(VeilmatchError):  # The next round reports it.
+            self._check_readiness()
+        self._begin(self._check_readiness)
+
+    def _begin(self, chore: Callable[[], object]) -> None:
+        threading.Thread(target=self._repeat, args=(chore,), daemon=True).start()
 
     def stop(self) -> None:
         self._stop.set()
@@ -84,6 +94,7 @@ class Maintenance:
     def _check_readiness(self) -> None:
         ready = False
         try:
+            self._backend.keyring.keep_only(self._backend.store.catalog.now().key_ids)
             status = readiness(self._backend)
             if status.problems:
                 raise VeilmatchError("; ".join(status.problems))
@@ -132,7 +143,6 @@ class Maintenance:
 
     def _warm_index(self) -> None:
         catalog = self._backend.store.catalog.now()
-        self._backend.keyring.keep_only(catalog.key_ids)
         index = self._backend.index
         indexable = (gallery for gallery in catalog.galleries.values() if gallery.indexable)
         index.warm({g.id: g.scheme for g in indexable if g.searched or index.builds_ahead})

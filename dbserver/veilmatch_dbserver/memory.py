@@ -1,7 +1,7 @@
 """How much memory this process may still take, under the tightest of all its limits."""
 
 import resource
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -72,16 +72,29 @@ def _cgroup_limits(root: Path) -> Iterator[Limit]:
                     yield Limit("the cgroup's limit", int(total), used)
 
 
+def _added_by(worker: int) -> int:
+    """Returns a worker's resident bytes without the libraries, which this process has too."""
+    with suppress(psutil.NoSuchProcess):
+        memory = psutil.Process(worker).memory_info()
+        return int(memory.rss - memory.shared)
+    return 0
+
+
 class Memory:
     """Measures anew at each question, so that it follows other processes and changed limits.
 
     Of the `threads` that are asked for, it grants as many as a quarter of the free memory feeds.
+    `gigabytes` covers this process together with those that `workers` names.
     """
 
     def __init__(
-        self, threads: int, gigabytes: float | None = None, root: Path = Path("/")
+        self,
+        threads: int,
+        gigabytes: float | None = None,
+        workers: Callable[[], Iterable[int]] = tuple,
+        root: Path = Path("/"),
     ) -> None:
-        self._gigabytes, self._root = gigabytes, root
+        self._gigabytes, self._workers, self._root = gigabytes, workers, root
         self.threads = max(1, min(threads, self.tightest().free // 4 // _THREAD_BYTES))
         self.reserve = _CALLS_BYTES + self.threads * _THREAD_BYTES  # The index leaves this free.
 
@@ -90,7 +103,8 @@ class Memory:
         yield Limit("the machine's memory", machine.total, machine.total - machine.available)
         yield from _cgroup_limits(self._root)
         if self._gigabytes is not None:
-            yield Limit("`memory_gigabytes`", int(self._gigabytes * 1e9), own.rss)
+            used = own.rss + sum(map(_added_by, self._workers()))
+            yield Limit("`memory_gigabytes`", int(self._gigabytes * 1e9), used)
         for measure, (kind, name) in _PROCESS_LIMITS.items():
             if (total := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
                 yield Limit(name, total, getattr(own, measure, own.rss))

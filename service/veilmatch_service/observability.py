@@ -2,11 +2,14 @@
 
 import sys
 import traceback
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import structlog
-from prometheus_client import Counter, Gauge, Histogram, start_http_server
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram, Metric, start_http_server
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
 from veilmatch_core.errors import ConfigError
 from veilmatch_service.folders import split_address
@@ -51,6 +54,32 @@ def log_fault(error: BaseException, during: str) -> None:
     frames = traceback.extract_tb(error.__traceback__)
     places = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames]
     log.error("fault", during=during, kind=type(error).__name__, stack=places)
+
+
+class _CallsOfAllProcesses(Collector):
+    """The workers' counts beside this process's own. They answer different methods."""
+
+    def __init__(self, counts: Path) -> None:
+        self._workers = MultiProcessCollector(None, str(counts))  # type: ignore[no-untyped-call]
+
+    def collect(self) -> Iterator[Metric]:
+        families = self._workers.collect()  # type: ignore[no-untyped-call]
+        samples = {family.name: family.samples for family in families}
+        for family in (*CALLS.collect(), *CALL_SECONDS.collect()):
+            family.samples += samples.get(family.name, [])
+            yield family
+
+
+def watch_workers(counts: Path, serving: Callable[[], int]) -> dict[str, str]:
+    """Adds workers to the metrics, and returns the environment that has them count in this folder.
+
+    The counts of a worker that has died stay there, so no sum falls.
+    """
+    Gauge("veilmatch_workers", "Workers that take calls.").set_function(serving)
+    for own in (CALLS, CALL_SECONDS):
+        REGISTRY.unregister(own)
+    REGISTRY.register(_CallsOfAllProcesses(counts))
+    return {"PROMETHEUS_MULTIPROC_DIR": str(counts)}
 
 
 def serve_metrics(address: str) -> None:

@@ -4,9 +4,11 @@ import os
 import secrets
 import shutil
 from contextlib import closing, contextmanager
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import update
 
 from support import configure, eventually
@@ -92,6 +94,21 @@ def settings_of(site):
 def database_of(site):
     with closing(Database(settings_of(site).database, site.folder / "dbserver")) as database:
         yield database
+
+
+def metrics(address):
+    with build_opener(ProxyHandler({})).open(f"http://{address}/metrics") as reply:
+        return reply.read().decode()
+
+
+def metric(address, name, **labels):
+    families = text_string_to_metric_families(metrics(address))
+    return sum(s.value for f in families for s in f.samples if (s.name, s.labels) == (name, labels))
+
+
+def attempts_begun(site):
+    with database_of(site) as database, database.reading() as connection:
+        return connection.exec_driver_sql("SELECT sum(failures) FROM attempts").scalar() or 0
 
 
 def stored_pages(site, gallery=None):

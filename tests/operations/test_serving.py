@@ -5,14 +5,12 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
-from prometheus_client.parser import text_string_to_metric_families
 
-from operations.sites import database_of, ids, outcome, restart, settings_of
+from operations.sites import attempts_begun, ids, metric, metrics, outcome, restart, settings_of
 from support import again, configure, eventually, frozen, new_gallery, people, veilmatch
 from veilmatch.local import SERVERS, free_addresses
 from veilmatch_core.errors import AlreadyExists, Overloaded, Unavailable, UnknownSubject
@@ -39,16 +37,6 @@ def test_attempts_and_retries_are_counted_once_in_parallel_and_across_a_kill(sit
     assert gallery.verify("ada", ADA)
 
 
-def metrics(address):
-    with build_opener(ProxyHandler({})).open(f"http://{address}/metrics") as reply:
-        return reply.read().decode()
-
-
-def value(address, name, **labels):
-    families = text_string_to_metric_families(metrics(address))
-    return sum(s.value for f in families for s in f.samples if (s.name, s.labels) == (name, labels))
-
-
 def test_health_metrics_and_logs_follow_an_outage_and_hold_no_secret(own, admin):
     addresses = dict(zip(SERVERS, free_addresses(2), strict=True))
     for server, address in addresses.items():
@@ -60,22 +48,22 @@ def test_health_metrics_and_logs_follow_an_outage_and_hold_no_secret(own, admin)
     with pytest.raises(UnknownSubject):
         gallery.verify("bob-lovelace", ADA)
     for ended in ("ok", "UnknownSubject"):
-        assert value(watched, "veilmatch_calls_total", method="Verify", outcome=ended) == 1
-    assert value(watched, "veilmatch_call_seconds_count", method="Verify") == 2
+        assert metric(watched, "veilmatch_calls_total", method="Verify", outcome=ended) == 1
+    assert metric(watched, "veilmatch_call_seconds_count", method="Verify") == 2
     for address in addresses.values():
         assert "lovelace" not in metrics(address)
         labels = set(re.findall(r'(?m)^veilmatch\w+{(\w+)="[^"]*",(\w+)=', metrics(address)))
         assert {name for pair in labels for name in pair} == {"le", "method", "outcome"}
 
     for server, address in addresses.items():
-        expires = value(address, "veilmatch_certificate_expiry_timestamp_seconds")
+        expires = metric(address, "veilmatch_certificate_expiry_timestamp_seconds")
         assert expires == identity_of(own.folder / server).expires
-    expires = value(watched, "veilmatch_client_certificate_expiry_timestamp_seconds")
+    expires = metric(watched, "veilmatch_client_certificate_expiry_timestamp_seconds")
     assert expires == identity_of(own.admin).expires
     assert "\nveilmatch_last_backup_timestamp_seconds 0.0\n" in metrics(watched)
     admin.backup(own.folder / "backup")
     [backup] = admin.audit(action="backup")
-    backed_up = value(watched, "veilmatch_last_backup_timestamp_seconds")
+    backed_up = metric(watched, "veilmatch_last_backup_timestamp_seconds")
     assert backed_up == pytest.approx(backup.time.timestamp(), abs=1e-3)
     for lock_after, subjects in ((1, ["ada"]), (2, ["ada", "bob"])):
         strict = new_gallery(admin, max_failures=1, retry_delay=3600, lock_after=lock_after)
@@ -83,7 +71,7 @@ def test_health_metrics_and_logs_follow_an_outage_and_hold_no_secret(own, admin)
             strict.enrol(subject, ADA)
         for subject in (*subjects, "nobody"):
             strict.verify(subject, STRANGER, conceal_unknown=True)
-    locks = [value(watched, "veilmatch_locked_subjects", until=end) for end in ("unlock", "time")]
+    locks = [metric(watched, "veilmatch_locked_subjects", until=end) for end in ("unlock", "time")]
     assert locks == [1, 2]
 
     with closing(Link(own.admin, Role.DBSERVER, settings_of(own).listen, HealthStub)) as link:
@@ -92,18 +80,18 @@ def test_health_metrics_and_logs_follow_an_outage_and_hold_no_secret(own, admin)
             reply = link.call(lambda stub: stub.Check(HealthCheckRequest()))
             return reply.status == HealthCheckResponse.SERVING
 
-        eventually(lambda: serving() and value(watched, "veilmatch_ready"))
+        eventually(lambda: serving() and metric(watched, "veilmatch_ready"))
         own.stop("authserver")
-        eventually(lambda: not serving() and not value(watched, "veilmatch_ready"))
+        eventually(lambda: not serving() and not metric(watched, "veilmatch_ready"))
         assert "authentication server" in veilmatch("status", config=own.admin, expect=2).stdout
         for _ in range(3):
             with pytest.raises(Unavailable):
                 gallery.verify("ada-lovelace", ADA)
         assert not strict.erase("bob").purged
-        assert value(watched, "veilmatch_pending_purges", of="pages") == 1
+        assert metric(watched, "veilmatch_pending_purges", of="pages") == 1
         own.start("authserver")
         eventually(serving)
-    eventually(lambda: not value(watched, "veilmatch_pending_purges", of="pages"))
+    eventually(lambda: not metric(watched, "veilmatch_pending_purges", of="pages"))
     assert gallery.verify("ada-lovelace", ADA), "an outage locks nobody out"
     admin.rotate_key()
     gallery.erase("ada-lovelace")
@@ -114,11 +102,6 @@ def test_health_metrics_and_logs_follow_an_outage_and_hold_no_secret(own, admin)
             assert entry.pop("timestamp") and entry["event"] != "fault"
             assert len(line) < 1000 and "lovelace" not in line
             assert not any(isinstance(field, float | list) for field in entry.values())
-
-
-def attempts_begun(site):
-    with database_of(site) as database, database.reading() as connection:
-        return connection.exec_driver_sql("SELECT sum(failures) FROM attempts").scalar()
 
 
 def test_overload_is_refused_searches_leave_room_and_sigterm_lets_calls_finish(own, admin):

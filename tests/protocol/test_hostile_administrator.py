@@ -169,7 +169,7 @@ def test_refusals_give_away_the_key_only_to_public_key_clients(own, protection):
 
 def test_the_call_that_took_pages_unchecked_is_gone(client):
     def call(stub):
-        channel = client._connection.link._connected().channel
+        channel = client._connection.link.links[0]._connected().channel
         return channel.unary_unary("/veilmatch.v1.Database/ImportPages", Empty.SerializeToString)
 
     with pytest.raises(vm.ProtocolError, match="UNIMPLEMENTED"):

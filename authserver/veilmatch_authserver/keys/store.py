@@ -12,7 +12,10 @@ from veilmatch_service.observability import log
 
 
 class KeyStore:
-    """A server's keys. With a passphrase it reads protected files, and protects what it writes."""
+    """A server's keys. With a passphrase it reads protected files, and protects what it writes.
+
+    The files are the truth, since several workers may share them.
+    """
 
     def __init__(self, folder: Path, passphrase: str | None = None) -> None:
         self._folder, self._passphrase = folder / "keys", passphrase
@@ -31,8 +34,12 @@ class KeyStore:
         with self._lock:
             keys = {}
             for path in self._folder.glob("*.key"):
-                key = self._keys.get(path.stem) or read_keys(path, self._passphrase)[0]
-                keys[key.id] = key
+                try:
+                    key = self._keys.get(path.stem) or read_keys(path, self._passphrase)[0]
+                    keys[key.id] = key
+                except (FileNotFoundError, InvalidFile):
+                    if os.path.lexists(path):  # Or another worker has just destroyed it.
+                        raise
             self._keys = keys
             return sorted(keys.values(), key=lambda key: key.public.created_ns)
 
@@ -46,11 +53,16 @@ class KeyStore:
 
     def get(self, key_id: str) -> SecretKey:
         """Returns the key with this id, or raises WrongKey."""
-        if key_id not in self._keys:
+        if key_id not in self._keys or not self._path(key_id).exists():
             self.all()
         if key := self._keys.get(key_id):
             return key
         raise WrongKey(f"the authentication server does not hold key {key_id:.32}")
+
+    def forget_destroyed(self) -> None:
+        """Lets go of the keys whose files are gone."""
+        with self._lock:
+            self._keys = {id_: key for id_, key in self._keys.items() if self._path(id_).exists()}
 
     def add(self, key: SecretKey) -> bool:
         """Stores the key, and returns False if it was there already."""

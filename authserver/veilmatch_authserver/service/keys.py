@@ -12,6 +12,7 @@ from veilmatch_proto.v1 import keys_pb2
 from veilmatch_service import certificates, signed_keys
 from veilmatch_service.calls import Context
 from veilmatch_service.folders import Role
+from veilmatch_service.mutex import Mutex
 from veilmatch_service.observability import log
 
 
@@ -19,7 +20,7 @@ class KeyCalls:
     """These calls manage the keys, and decrypt nothing."""
 
     def __init__(self, folder: Path, keys: KeyStore) -> None:
-        self._keys = keys
+        self._keys, self._changing = keys, Mutex(folder)  # One worker at a time changes the keys.
         self._authority = certificates.Authority.load(folder, Role.AUTHSERVER)
         self._expires = certificates.identity_of(folder).expires
 
@@ -47,20 +48,23 @@ class KeyCalls:
     def CreateSuccessor(self, request: pb.KeyId, context: Context) -> pb.WrappedKey:
         """Returns the key that replaces this one, encrypted for the other replicas."""
         key = self._keys.get(request.id)
-        successor = self._keys.successor_of(key)
+        with self._changing:
+            successor = self._keys.successor_of(key)
         return pb.WrappedKey(
             id=successor.id, predecessor_id=key.id, body=files.wrap(successor, key)
         )
 
     def InstallKey(self, request: pb.WrappedKey, context: Context) -> Empty:
         """Stores a key that `CreateSuccessor` returned on another replica."""
-        self._keys.add(files.unwrap(request.body, self._keys.get(request.predecessor_id)))
+        with self._changing:
+            self._keys.add(files.unwrap(request.body, self._keys.get(request.predecessor_id)))
         return Empty()
 
     def DestroyKey(self, request: pb.DestroyKeyRequest, context: Context) -> Empty:
         """Overwrites and removes a key, provided that this replica holds the current one."""
-        if self._keys.get(request.current_id).id == request.id:
-            raise ProtocolError("the current key is never destroyed")
-        self._keys.destroy(request.id)
+        with self._changing:
+            if self._keys.get(request.current_id).id == request.id:
+                raise ProtocolError("the current key is never destroyed")
+            self._keys.destroy(request.id)
         log.info("secret key destroyed", key_id=request.id)
         return Empty()

@@ -22,6 +22,7 @@ class Plan:
     runs: int = 40  # Of a quick call. Slow ones stop after `seconds`, but run at least three times.
     seconds: float = 1.5
     paper: bool = False
+    workers: int = 1  # Of each server, in the part "load".
     ray_workers: tuple[int, ...] = (1, 2)  # For the part "ray", which runs only if asked for.
 
     def __post_init__(self) -> None:

@@ -48,6 +48,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option("--runs", type=click.IntRange(3), help="Runs of a quick call. [40]")
 @click.option("--seconds", type=click.FloatRange(0), help="Time for the runs of a slow call. [1.5]")
 @click.option("--paper", is_flag=True, help="Also time the paper's system, taken literally.")
+@click.option("--workers", type=click.IntRange(1, 256), help="Of each server, under load. [1]")
 @click.option(
     "--ray-workers",
     callback=_numbers,

@@ -17,6 +17,14 @@ from veilmatch_core.errors import ConfigError, InvalidArgument
 
 _PARTIES = ("authserver", "dbserver", "admin")
 _key_passphrase_option = passphrase_option("--passphrase-file", "the secret key", KEY_VARIABLE)
+_workers_option = click.option(
+    "--workers",
+    type=click.IntRange(1, 256),
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="Processes that take calls on the one address, of which one for each core is enough.",
+)
 
 
 def export_reminder(folder: object) -> str:
@@ -99,22 +107,24 @@ def serve() -> None:
 
 @serve.command("authserver")
 @click.argument("folder", type=FOLDER)
+@_workers_option
 @_key_passphrase_option
-def serve_authserver(folder: Path, passphrase_file: Path | None) -> None:
+def serve_authserver(folder: Path, workers: int, passphrase_file: Path | None) -> None:
     """The authentication server, alone with the secret key."""
     from veilmatch_authserver import server
 
-    server.serve(folder, key_passphrase(folder, passphrase_file))
+    server.serve(folder, key_passphrase(folder, passphrase_file), workers)
 
 
 @serve.command("dbserver")
 @click.argument("folder", type=FOLDER)
+@_workers_option
 @click.option("--ray", metavar="ADDRESS|local", help="Spread the search index over a Ray cluster.")
-def serve_dbserver(folder: Path, ray: str | None) -> None:
+def serve_dbserver(folder: Path, workers: int, ray: str | None) -> None:
     """The database server, which stores and compares ciphertexts."""
     from veilmatch_dbserver import server
 
-    server.serve(folder, ray)
+    server.serve(folder, ray, workers)
 
 
 @click.command()

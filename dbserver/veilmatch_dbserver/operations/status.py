@@ -21,6 +21,7 @@ from veilmatch_dbserver.storage.database import Database
 from veilmatch_proto.v1.database_pb2 import Status
 from veilmatch_service import processor
 from veilmatch_service.certificates import WARNING_DAYS
+from veilmatch_service.shared import SharedState
 
 _PING_SECONDS = 3
 _MOST_DAMAGE_LISTED = 100
@@ -62,6 +63,15 @@ def readiness(backend: Backend) -> Status:
             faults.append(str(error))
     (status.problems if len(faults) == len(replicas) else status.warnings).extend(faults)
     return status
+
+
+def add_workers(shared: SharedState, status: Status) -> None:
+    """Adds what is wrong with the workers, if the server has any."""
+    of_all = f"of the database server's {shared.workers} workers"
+    if missing := shared.workers - shared.serving_workers():
+        status.warnings.append(f"{missing} {of_all} must be replaced; the others take the calls")
+    if (unready := shared.unready_workers()) and not status.problems:
+        status.problems.append(f"{unready} {of_all} cannot answer yet; see its log")
 
 
 def floor_warnings(database: Database, galleries: Iterable[Gallery]) -> Iterator[str]:

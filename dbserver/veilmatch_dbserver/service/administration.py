@@ -94,6 +94,7 @@ class AdministrationCalls(Calls):
         report = status.readiness(call.backend)
         report.grants.extend(_record(call.client).grants)
         report.problems.extend(call.backend.index.problems())  # These stop searches only.
+        status.add_workers(self.shared, report)
         report.warnings.extend(
             status.expiry_warnings("the database server", self.certificate_expires)
         )
