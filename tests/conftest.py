@@ -8,12 +8,15 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each child would compile t
 import secrets
 from pathlib import Path
 
+import numpy as np
 import psycopg
 import pytest
 from hypothesis import settings
+from PIL import Image
 from sqlalchemy import make_url
 
 from support import ForkedDeployment, running_deployment
+from veilmatch.photos import FaceModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,6 +29,35 @@ def faces():
     if not folder:
         pytest.skip("set VEILMATCH_FACES to run the tests on real faces")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def model_files(faces):
+    return {
+        "detector": faces / "models" / "default" / "face_detection_yunet_2023mar.onnx",
+        "recogniser": faces / "models" / "edgeface_xs.onnx",
+    }
+
+
+@pytest.fixture(scope="session")
+def model(model_files):
+    return FaceModel.load("arcface", **model_files)
+
+
+@pytest.fixture(scope="session")
+def portrait(faces):
+    """Gives an ORL photo in RGB, enlarged by `scale`."""
+
+    def read(subject=1, scale=1):
+        with Image.open(faces / "orl" / f"s{subject:02}" / "01.png") as image:
+            return image.convert("RGB").resize((int(92 * scale), int(112 * scale)))
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def cosine():
+    return lambda a, b: np.sum(a * b, -1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
 
 
 @pytest.fixture(scope="session")

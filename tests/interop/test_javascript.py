@@ -3,40 +3,24 @@
 import gzip
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from devices import authority_of, skewed_calibration
+from javascript import TOOLS, needs_node, new_project, run
 from support import SCHEMES, again, new_gallery, people
 from veilmatch import Sealed, WrongModel, testing
 
-PACKAGE = Path(__file__).parents[2] / "client/js"
-TOOLS = PACKAGE / "node_modules/.bin"
 ADA, STRANGER = people(2)
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which("npm") and TOOLS.exists()), reason="run `npm install` in client/js"
-)
-
-
-def run(folder, *command, **options):
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+pytestmark = needs_node
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    """A new project that has installed the package. It is packed from a copy, to build afresh."""
-    project, copy = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("copy") / "js"
-    shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("node_modules", "dist", "*.tgz"))
-    (copy / "node_modules").symlink_to(PACKAGE / "node_modules")
-    run(copy, "npm", "pack")
-    (project / "package.json").write_text('{"type": "module"}')
-    run(project, "npm", "install", "--prefer-offline", "--no-audit", *copy.glob("*.tgz"))
+    project = new_project(tmp_path_factory)
     shutil.copy(Path(__file__).with_name("answer_challenges.mjs"), project)
     return project
 
