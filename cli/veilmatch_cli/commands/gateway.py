@@ -61,7 +61,7 @@ def _state_folder(config: Path | None, state: Path | None) -> Path:
 @json_option
 @click.pass_context
 def gateway(context: click.Context, /, **options: Any) -> None:
-    """Serve a REST API and a web page, for applications in any language."""
+    """Serve a REST API for applications in any language, and a console."""
     if context.invoked_subcommand is None:
         _serve(**options)
 
@@ -108,7 +108,7 @@ def _serve(
 
 
 def _greet(url: str, self_signed: Path | None, first_token: str | None) -> None:
-    click.echo(f"The page is at {url}/ and the API's reference at {url}/docs")
+    click.echo(f"The console is at {url}/ and the API's reference at {url}/docs")
     if self_signed:
         click.echo(f"The certificate is self-signed. Have callers trust {self_signed}")
     if first_token:

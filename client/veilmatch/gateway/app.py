@@ -1,4 +1,4 @@
-"""Puts the routes, the page and the guard together."""
+"""Puts the routes, the console and the guard together."""
 
 import mimetypes
 from collections.abc import Iterable

@@ -1,75 +1,81 @@
 // Where a face comes from: the camera, a photo, or an embedding in a JSON file.
-import { $, announce, handler } from "./dom.js";
+//
+// A face is a File. A frame of the camera becomes one at the moment that it is sent.
+import { Failure, jsonIn } from "./api.js";
+import { changed, state } from "./state.js";
 
-const video = $("#video"), preview = $("#preview");
-let file = null;
+export const FRAME_NAME = "The frame that was sent";
 
-function show(state, caption) {
-  $("#viewer").className = state;
-  video.hidden = state !== "camera";
-  preview.hidden = state !== "photo";
-  $("#caption").textContent = caption;
-  $("#camera").textContent = state === "camera" ? "Stop camera" : "Start camera";
+/** Takes the outcome away, as must happen whenever the face or the question changes. */
+export function forgetAttempt() {
+  Object.assign(state.gallery, { attempt: null, recalled: null });
 }
 
-export function clear() {
-  video.srcObject?.getTracks().forEach((track) => track.stop());
-  video.srcObject = file = null;
-  URL.revokeObjectURL(preview.src);
-  preview.removeAttribute("src");
-  show("", "Start the camera, or drop a photo here");
-  announce("", ""); // An outcome must not stand beside another face.
+export function stopCamera() {
+  stop(state.camera?.stream);
+  state.camera = null;
 }
 
-async function toggleCamera() {
-  if (video.srcObject) return clear();
-  const wanted = { video: { facingMode: "user", width: { ideal: 1280 } } };
-  const stream = await navigator.mediaDevices.getUserMedia(wanted).catch((error) => {
-    throw new Error(`The camera did not start (${error.message}). Choose a file instead.`);
-  });
-  clear();
-  video.srcObject = stream;
-  await video.play();
-  show("camera", "Look at the camera");
+function stop(stream) {
+  for (const track of stream?.getTracks() ?? []) track.stop();
 }
 
-const isEmbedding = () => file?.name.toLowerCase().endsWith(".json");
-
-function choose(chosen) {
-  if (!chosen) return;
-  clear();
-  file = chosen;
-  show("", file.name);
-  if (!isEmbedding()) preview.src = URL.createObjectURL(file);
+export async function startCamera() {
+  const camera = { stream: null, video: null };
+  Object.assign(state, { camera, file: null });
+  forgetAttempt();
+  try {
+    const video = { facingMode: "user", width: { ideal: 1280 } };
+    camera.stream = await navigator.mediaDevices.getUserMedia({ video });
+  } catch {
+    return giveUp(camera);
+  }
+  camera.stream.getVideoTracks()[0].onended = () => giveUp(camera);
+  if (camera !== state.camera) stop(camera.stream); // It was stopped while it started.
 }
 
-function frame() {
-  const canvas = new OffscreenCanvas(video.videoWidth, video.videoHeight);
+function giveUp(camera) {
+  if (camera !== state.camera) return;
+  stopCamera();
+  state.gallery.attempt ??= { failure: new Failure("NoCamera") };
+  changed();
+}
+
+export function chooseFile(file) {
+  if (!file) return;
+  stopCamera();
+  forgetAttempt();
+  state.file = file;
+}
+
+/** Returns the chosen file, or what the camera sees now, or null. */
+export function presentFace() {
+  const video = state.camera?.video;
+  if (!video?.videoWidth) return state.file;
+  const canvas = document.createElement("canvas");
+  Object.assign(canvas, { width: video.videoWidth, height: video.videoHeight });
   canvas.getContext("2d").drawImage(video, 0, 0);
-  return canvas.convertToBlob({ type: "image/jpeg", quality: 0.92 });
+  // Unlike `toBlob` this does not wait, so nothing comes between the press and its frame.
+  const encoded = canvas.toDataURL("image/jpeg", 0.92).split(",")[1];
+  const bytes = Uint8Array.from(atob(encoded), (character) => character.charCodeAt(0));
+  return new File([bytes], FRAME_NAME, { type: "image/jpeg" });
 }
 
-/** A request's body: these fields and the present face. */
-export async function bodyWith(fields) {
-  if (isEmbedding()) return { ...fields, embedding: JSON.parse(await file.text()) };
-  if (!file && video.hidden) throw new Error("Start the camera or choose a file first.");
+export function isEmbedding(face) {
+  return face.name.toLowerCase().endsWith(".json");
+}
+
+/** Returns the body of a request with these fields and this face. */
+export async function bodyWith(fields, face) {
+  if (isEmbedding(face)) {
+    const embedding = await jsonIn(face);
+    if (!Array.isArray(embedding) || !embedding.every(Number.isFinite)) {
+      throw new Failure("NotAnEmbedding");
+    }
+    return { ...fields, embedding };
+  }
   const form = new FormData();
   for (const [name, value] of Object.entries(fields)) form.set(name, value);
-  form.set("photo", file ?? await frame(), "photo");
+  form.set("photo", face, "photo");
   return form;
 }
-
-// A photo that the browser cannot draw, such as HEIC, is shown by name and sent all the same.
-preview.onload = () => show("photo", file.name);
-$("#camera").onclick = handler(toggleCamera);
-$("#upload").onclick = () => $("#file").click();
-$("#file").onchange = ({ target }) => {
-  choose(target.files[0]);
-  target.value = "";
-};
-$("#viewer").ondragover = (event) => event.preventDefault();
-$("#viewer").ondrop = (event) => {
-  event.preventDefault();
-  choose(event.dataTransfer.files[0]);
-};
-clear();
