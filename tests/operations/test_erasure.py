@@ -2,7 +2,7 @@ import random
 import re
 import secrets
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import numpy as np
@@ -248,6 +248,24 @@ def test_sqlite_keeps_no_stale_copy_after_thousands_of_erasures(tmp_path):
         content = b"".join(path.read_bytes() for path in tmp_path.glob("data/*"))
     assert sorted(map(int, re.findall(rb"subject-(\d{6})", content))) == sorted(kept)
     assert content.count(marker) == len(subjects) // 16
+
+
+def test_a_purge_on_sqlite_outwaits_a_short_read_and_lets_writers_by(tmp_path, monkeypatch):
+    monkeypatch.setattr("veilmatch_dbserver.storage.database._SHORT_READ_SECONDS", 60)
+
+    def write(statement):
+        with database.writing() as connection:
+            connection.exec_driver_sql(statement)
+
+    with closing(Database("sqlite:///db", tmp_path)) as database, ThreadPoolExecutor(1) as pool:
+        write("CREATE TABLE notes (note)")
+        with database.snapshot() as read:
+            read.exec_driver_sql("SELECT * FROM notes").all()
+            write("INSERT INTO notes VALUES (1)")
+            purge = pool.submit(database.purge)
+            assert not wait([purge], timeout=0.3).done
+            write("INSERT INTO notes VALUES (2)")
+        assert purge.result() and (tmp_path / "db-wal").stat().st_size == 0
 
 
 def test_postgresql_keeps_no_id_in_its_statistics_nor_after_a_rewrite(own, admin, postgres_url):

@@ -46,7 +46,8 @@ _OLDER_SNAPSHOTS = text(
     "AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)"
 )
 _NEXT_TRANSACTION = text("SELECT CAST(pg_snapshot_xmax(pg_current_snapshot()) AS text)")
-_SHORT_READ_SECONDS = 1
+_SHORT_READ_SECONDS = 2
+_TRY_SECONDS = 0.1
 
 
 class Database:
@@ -80,6 +81,7 @@ class Database:
         self._idle: list[Connection] = []
         self._maintainer = threading.Lock()  # A vacuum skips a table that another is working on.
         self._long_reads: set[Any] = set()  # The snapshots that held up the last purge.
+        self._journal_is_held = False  # On SQLite, a long read held up the last purge.
         # SQLite has one writer, and makes the others sleep and poll. Queueing here is faster, and
         # keeps the writers of every process out of a checkpoint.
         self._writer: AbstractContextManager[Any] = (
@@ -217,14 +219,28 @@ class Database:
 
         SQLite overwrites them. PostgreSQL only frees their space.
         """
+        if self.is_sqlite:
+            return self._empty_journal()
         with self.maintaining() as connection:
-            if not self.is_sqlite:
-                unread = self._outwait_snapshots(connection)
-                connection.exec_driver_sql(
-                    "VACUUM (SKIP_LOCKED, TRUNCATE false) ciphertexts, names, templates, subjects"
-                )
-                return unread
-            connection.exec_driver_sql("PRAGMA busy_timeout = 100")
+            unread = self._outwait_snapshots(connection)
+            connection.exec_driver_sql(
+                "VACUUM (SKIP_LOCKED, TRUNCATE false) ciphertexts, names, templates, subjects"
+            )
+            return unread
+
+    def _empty_journal(self) -> bool:
+        """Outwaits short reads, in brief tries between which writers have their turn."""
+        deadline = time.monotonic() + _SHORT_READ_SECONDS
+        while not (emptied := self._try_to_empty_journal()):
+            if self._journal_is_held or time.monotonic() > deadline:
+                break
+            time.sleep(_TRY_SECONDS)
+        self._journal_is_held = not emptied
+        return emptied
+
+    def _try_to_empty_journal(self) -> bool:
+        with self.maintaining() as connection:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * _TRY_SECONDS:.0f}")
             try:
                 return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
             finally:
