@@ -33,6 +33,24 @@ class NtruSecret:
         return times(lifted // (MODULUS // 2) & 1, self.inverse_mod_2, 2), noise
 
 
+def _squared(a: Integers, count: int) -> Integers:
+    """Returns a^(2^count) modulo 2, where squaring only permutes the coefficients."""
+    return a[np.arange(DEGREE) * pow(2, -count, DEGREE) % DEGREE]
+
+
+def _inverse_mod_2(f: Integers) -> Integers:
+    """Returns f^(2^820 - 2) modulo 2, which is the inverse of f if it has one.
+
+    In Itoh and Tsujii's way, `power` is f^(2^k - 1), and k goes to 819 one binary digit at a time.
+    """
+    power, k = f & 1, 1
+    for digit in f"{DEGREE - 2:b}"[1:]:
+        power, k = times(power, _squared(power, k), 2), 2 * k
+        if digit == "1":
+            power, k = times(f, _squared(power, 1), 2), k + 1
+    return _squared(power, 1)
+
+
 def generate() -> tuple[NtruSecret, Integers]:
     """Returns a new secret, and the public key g / f that goes with it.
 
@@ -41,11 +59,7 @@ def generate() -> tuple[NtruSecret, Integers]:
     one = np.eye(1, DEGREE, dtype=np.int64)[0]
     while True:
         f = randomness.within(1, DEGREE)
-        # An invertible f has f^(2^820 - 1) = 1 modulo 2. Squaring there only permutes coefficients.
-        power, inverse_mod_2, halved = f, one, np.arange(DEGREE) * pow(2, -1, DEGREE) % DEGREE
-        for _ in range(DEGREE - 2 if f.sum() % 2 else 0):
-            power = power[halved]
-            inverse_mod_2 = times(inverse_mod_2, power, 2)
+        inverse_mod_2 = _inverse_mod_2(f)
         if (times(f, inverse_mod_2, 2) == one).all():
             break
     inverse = inverse_mod_2

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 
 class _Checksummed(caching.CompileResultCacheImpl):  # type: ignore[misc]
@@ -32,7 +33,9 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Returns the kernel for this signature, or None if it has to be compiled."""
         try:
-            return super().load_overload(signature, context)
+            # Numba's own method would first import all of its compiler, which a load does not need.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # Unpickling damaged bytes can raise anything.
             with suppress(OSError):
                 self.flush()
