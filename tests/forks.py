@@ -19,6 +19,7 @@ from pathlib import Path
 def _context():
     context, usual = multiprocessing.get_context("forkserver"), os.environ.copy()
     context.set_forkserver_preload(["preloaded"])
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # As `main` does before gRPC is imported.
     os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # It does not inherit `sys.path`.
     try:
         forkserver.ensure_running()

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import grpc
 import numpy as np
 
+from support import ENCRYPTIONS
 from veilmatch.local import free_addresses
 from veilmatch_authserver import folder as auth_folder
 from veilmatch_authserver import phases
@@ -31,10 +32,13 @@ from veilmatch_dbserver.storage.store import Store
 from veilmatch_dbserver.storage.templates import Template
 from veilmatch_dbserver.threads import BackgroundPool
 from veilmatch_proto.v1 import database_pb2
+from veilmatch_service import allocator
 from veilmatch_service.calls import guarded
 from veilmatch_service.folders import Role
 from veilmatch_service.messages import concealed_to_message
 from veilmatch_service.signed_keys import verified_sealing_key
+
+_PAGES_AT_ONCE = 64
 
 
 class Recorder:
@@ -62,6 +66,7 @@ class Recorder:
 
 class Parties:
     def __init__(self, folder, security=128):
+        allocator.tune()
         self.encryption = "sealed"
         auth, db, [address] = folder / "authserver", folder / "dbserver", free_addresses(1)
         auth_folder.create_folder(auth, address, security)
@@ -130,6 +135,14 @@ class Parties:
             return PublicKeySample(self.key.id, self.encrypt(gallery, face))
         return self.seal(gallery, gallery.scheme.templates(face[None]))
 
+    def each_way(self):
+        """Has samples sealed in the first turn of a loop, and under the public key in the next."""
+        try:
+            for self.encryption in ENCRYPTIONS:
+                yield self.encryption
+        finally:
+            self.encryption = "sealed"
+
     def _template(self, subject):
         return Template(os.urandom(16), str(subject), self.store.pseudonyms.of(str(subject)))
 
@@ -144,7 +157,7 @@ class Parties:
         stop = start + (len(embeddings) - start) // lanes * lanes
         for i in range(start):
             self.enrol(gallery, first + i, embeddings[i])
-        for at in range(start, stop, size := 16 * lanes):
+        for at in range(start, stop, size := _PAGES_AT_ONCE * lanes):
             rows = range(at, min(at + size, stop))
             sample = self.seal(gallery, gallery.scheme.templates(embeddings[rows]))
             batch = [self._template(first + i) for i in rows]

@@ -1,6 +1,10 @@
+import itertools
+
 import pytest
 
 from parties import Parties
+from projections import seeded_projections
+from veilmatch_core.protocols import admission
 
 
 @pytest.fixture(scope="module")
@@ -15,6 +19,11 @@ def parties_256(tmp_path_factory):
     running = Parties(tmp_path_factory.mktemp("parties"), 256)
     yield running
     running.close()
+
+
+@pytest.fixture(autouse=True)
+def seeded_admission(monkeypatch):
+    monkeypatch.setattr(admission, "randomness", seeded_projections(itertools.count()))
 
 
 @pytest.fixture(params=["sealed", "public-key"])

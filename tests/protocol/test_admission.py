@@ -10,10 +10,11 @@ import pytest
 
 from support import people
 from veilmatch_authserver.service import protocols as calls
-from veilmatch_core import codewords, ntru, wire
+from veilmatch_core import codewords, ntru, randomness, wire
 from veilmatch_core.errors import MalformedCiphertext
 from veilmatch_core.layout import Layout
 from veilmatch_core.packing import gather, interleave
+from veilmatch_core.protocols import admission
 from veilmatch_core.protocols.bounds import projection_count
 from veilmatch_core.schemes.ckks import SCALE
 
@@ -204,13 +205,13 @@ def test_ntru_bits_of_the_wrong_weight_are_refused(parties, kind):
     assert_refused_everywhere(parties, "ntru", body)
 
 
-@pytest.mark.parametrize("noise", [13, 2048])
+@pytest.mark.parametrize("noise", [10, 2048])
 def test_a_noisy_ntru_ciphertext_is_refused_even_if_it_decrypts(parties, noise):
     scheme = parties.gallery("ntru").scheme
     ciphertext = scheme.unpack(scheme.encrypt(parties.encryptor, honest(scheme)[None]), 1)
     ciphertext += np.random.default_rng(0).integers(-noise, noise + 1, ciphertext.shape)
     bits = ntru.without_spare_bits(parties.key.ntru.decrypt(ciphertext)[0], 1536)
-    assert np.array_equal(bits[0], honest(scheme)) == (noise == 13)
+    assert np.array_equal(bits[0], honest(scheme)) == (noise == 10)
     assert_refused_everywhere(parties, "ntru", scheme.pack(ciphertext))
 
 
@@ -221,6 +222,16 @@ def test_honest_probes_are_admitted(parties, parties_256, name):
             gallery = running.gallery(name, dim)
             for embedding in people(8, dim):
                 assert failures(running, gallery, running.encrypt(gallery, embedding)) == set()
+
+
+def test_each_admission_draws_projection_vectors_of_its_own(parties, monkeypatch):
+    """The other tests seed them. Here one ciphertext is projected twice, as a server does it."""
+    monkeypatch.setattr(admission, "randomness", randomness)
+    gallery = parties.gallery()
+    body = parties.encrypt(gallery, ADA)
+    received, _ = parties.seen_during(lambda: [failures(parties, gallery, body) for _ in range(2)])
+    first, second = (parties.decrypt(evidence.products)[1:] for evidence in received)
+    assert np.abs(first - second).mean() > SCALE / 10
 
 
 @pytest.mark.parametrize("name", ["ckks", "bfv"])

@@ -10,17 +10,26 @@ from veilmatch_core.templates import clear_templates, similarity_at_cosine
 SINGLY = 8
 
 
+@pytest.fixture(scope="module")
+def deployment_256():
+    with running_deployment(256, public_key_clients=True) as running:
+        yield running
+
+
 @pytest.fixture(scope="module", params=[128, 256])
-def site(request):
-    with running_deployment(request.param, public_key_clients=True) as deployment:
-        deployment.security = request.param
-        yield deployment
+def security(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def admin(site):
+def site(request, security):
+    return request.getfixturevalue("deployment" if security == 128 else "deployment_256")
+
+
+@pytest.fixture(scope="module")
+def admin(site, security):
     with site.client() as client:
-        assert client.status().security == site.security
+        assert client.status().security == security
         yield client
 
 

@@ -42,14 +42,17 @@ DIMENSIONS = [(s, d) for s in ("ckks", "bfv") for d in (5, 128, 192, 256, 512, 1
 
 
 @pytest.mark.parametrize(("scheme", "dim"), [*DIMENSIONS, ("ckks", 2), ("ckks", 2048)])
-def test_each_dimension_past_one_segment(parties, both_ways, scheme, dim):
+def test_each_dimension_past_one_segment(parties, scheme, dim):
     gallery = parties.gallery(scheme, dim)
     layout = gallery.scheme.layout
-    embeddings = people((layout.segment_pages + 5) * layout.lanes + 1, dim)
-    parties.fill(gallery, embeddings)
-    assert_scores(parties, gallery, dict(enumerate(embeddings)), embeddings[-1])
-    assert parties.verify(gallery, len(embeddings) - 2, embeddings[-2])
-    assert not parties.verify(gallery, 3, -embeddings[3])
+    imported = (layout.segment_pages + 5) * layout.lanes
+    embeddings = people(imported + 2, dim)
+    parties.fill(gallery, embeddings[:imported])
+    for last, _ in enumerate(parties.each_way(), imported):
+        parties.enrol(gallery, last, embeddings[last])
+        assert_scores(parties, gallery, dict(enumerate(embeddings[: last + 1])), embeddings[last])
+        assert parties.verify(gallery, imported - 1, embeddings[imported - 1])
+        assert not parties.verify(gallery, 3, -embeddings[3])
 
 
 @pytest.mark.parametrize(
@@ -76,11 +79,12 @@ def test_an_ntru_template_is_stored_in_2500_bytes(parties):
 
 
 @pytest.mark.parametrize("scheme", ["ckks", "bfv"])
-def test_the_deepest_blocks_keep_their_margin(parties, both_ways, scheme, monkeypatch):
+def test_the_deepest_blocks_keep_their_margin(parties, scheme, monkeypatch):
     monkeypatch.setattr("veilmatch_dbserver.index.shard.best_depth", lambda layout, pages: 9)
     gallery, embeddings = parties.gallery(scheme), people(4096 + 2048 + 40)
     parties.fill(gallery, embeddings)
-    assert_scores(parties, gallery, dict(enumerate(embeddings)), embeddings[7])
+    for _ in parties.each_way():
+        assert_scores(parties, gallery, dict(enumerate(embeddings)), embeddings[7])
 
 
 @settings(max_examples=12)

@@ -95,13 +95,19 @@ def test_a_template_that_moves_down_through_every_page_keeps_its_score(parties, 
     parties.fill(gallery, faces)
     probe, kind, neighbours = again(faces[-1]), gallery.scheme.kind, set()
     expected = clear_templates(kind, faces[-1])[0] @ clear_templates(kind, probe)[0]
+    sample = parties.sample(gallery, probe)  # Sealing adds noise, which is the same in both scores.
+    before = parties.raw_scores(gallery, sample)[len(faces) - 1]
+    assert abs(before - expected) < (gallery.scheme.step / 8 or 3e-5)
     for page in reversed(range(15)):
         landed = 8 * page + 3 * page % 8  # It moves alone, and into another lane each time.
         erase(parties, gallery, [landed, *neighbours])
         assert compact(parties, gallery) == page + 1
         neighbours = set(range(8 * page, 8 * page + 8)) - {landed}
-    scores = parties.raw_scores(gallery, probe)
-    assert abs(scores[landed] - expected) < (gallery.scheme.step / 8 or 1e-5)
+    after = parties.raw_scores(gallery, sample)[landed]
+    if gallery.scheme.step:
+        assert abs(after - expected) < gallery.scheme.step / 8
+    else:
+        assert abs(after - before) < 1e-5
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

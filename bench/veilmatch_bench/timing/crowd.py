@@ -35,7 +35,7 @@ class Crowd:
         )
         self._kind, self._dim = SCHEMES[scheme].kind, dim
         self._threshold = similarity_at_cosine(self._kind, cosine)
-        self._random = np.random.default_rng()
+        self._random = np.random.default_rng(0)  # Every run has the same people.
         self.size = self._next = 0
         self._erasable: list[int] = []
         self._strangers_tried = Counter[int]()
