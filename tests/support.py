@@ -69,7 +69,7 @@ def veilmatch(*arguments, config=None, env=None, expect=0):
 
 
 class ForkedDeployment(LocalDeployment):
-    """A deployment that starts sooner. A server with `options` or `env` gets a new interpreter."""
+    """A deployment that starts sooner. A server with options, `env` or workers is not forked."""
 
     def init(self, security=128, *, public_key_clients=False):
         database, authentication = free_addresses(2)
@@ -79,7 +79,7 @@ class ForkedDeployment(LocalDeployment):
             configure(self.folder / "dbserver", public_key_clients=True)
 
     def launch(self, server, options=(), env=None):
-        if options or env:
+        if options or env or self.workers > 1:
             super().launch(server, options, env)
             return
         party, log = next(name for name in SERVERS if server.startswith(name)), self.log(server)

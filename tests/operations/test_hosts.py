@@ -63,12 +63,7 @@ def test_a_damaged_kernel_is_compiled_and_cached_again(tmp_path):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors always have FMA")
 def test_a_processor_without_fma_is_named_in_the_logs_and_in_status(own, tmp_path):
     """Only the check is misled, so that the kernels need not be compiled for another processor."""
-    misled = (
-        "import numba.core.codegen as codegen, sys\n"
-        "real = codegen.get_host_cpu_features\n"
-        "is_check = lambda: sys._getframe(2).f_code.co_name == 'warnings'\n"
-        "codegen.get_host_cpu_features = lambda: '+sse2,-fma,-fma4' if is_check() else real()\n"
-    )
+    misled = "from veilmatch_core.ring import simd; simd.FEATURES -= {'+fma', '+fma4'}"
     for server in ("authserver", "dbserver"):
         own.launch(server, env=os.environ | customised(tmp_path, misled))
     own.wait_until_ready()
