@@ -3,14 +3,14 @@
 import hashlib
 import shutil
 import sqlite3
-import tomllib
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from frozen_formats import SOURCES, put_in_place
 from signed import claims_of
-from support import again, configure, people, veilmatch
+from support import again, people
 from veilmatch import Calibration, PermissionDenied, UnknownSubject
 from veilmatch.files import read_labelled
 from veilmatch.gateway.tokens import Tokens
@@ -21,36 +21,9 @@ DATABASE = "veilmatch.db"
 FACES = read_labelled(FROZEN / "people.csv").embeddings
 
 
-def with_frozen_folders(own):
-    """New certificates and ports, and all else as it was stored but for the key and the data."""
-    for party in ("authserver", "dbserver", "admin"):
-        config = own.folder / party / "config.toml"
-        fresh = tomllib.loads(config.read_text())
-        shutil.copy(FROZEN / f"{party}.toml", config)
-        configure(
-            config.parent,
-            **{k: v for k, v in fresh.items() if k in ("listen", "dbserver", "authservers")},
-        )
-    shutil.copy(FROZEN / "ledger.log", own.folder / "dbserver")
-    shutil.copy(FROZEN / "INSECURE-TEST-pseudonym.key", own.folder / "dbserver/pseudonym.key")
-    shutil.rmtree(own.folder / "authserver/keys")
-
-
-@pytest.mark.parametrize("source", ["folders", "backup", "backup into PostgreSQL"])
-def test_it_opens_and_verifies(own, source, request):
-    with_frozen_folders(own)
-    authserver, dbserver = own.folder / "authserver", own.folder / "dbserver"
-    if source == "folders":
-        for folder in (authserver / "keys", dbserver / "data"):
-            folder.mkdir()
-        shutil.copy(FROZEN / "INSECURE-TEST-KEY.key", authserver / "keys")
-        shutil.copy(FROZEN / "veilmatch.db", dbserver / "data")
-    else:
-        if "PostgreSQL" in source:
-            configure(dbserver, database=request.getfixturevalue("postgres_url"))
-        passphrase = {"VEILMATCH_PASSPHRASE": "insecure test passphrase"}
-        veilmatch("keys", "import", authserver, FROZEN / "INSECURE-TEST-KEY.export", env=passphrase)
-        veilmatch("restore", FROZEN / "veilmatch.backup", dbserver)
+@pytest.mark.parametrize("source", SOURCES)
+def test_it_opens_verifies_and_rotates(own, source, request):
+    put_in_place(own, FROZEN, source, request)
     own.start()
     with own.client() as admin:
         settings = {(g.name, g.calibrated, g.hide_scores, g.model) for g in admin.galleries()}
@@ -90,7 +63,12 @@ def test_it_opens_and_verifies(own, source, request):
             )
             assert gallery.identify(FACES[3]) == ["returned"]
             assert gallery.identify(FACES[5]) == ["5", "twin"]
-        assert len(list(authserver.glob("keys/*"))) == 1
+        [old_key] = own.folder.glob("authserver/keys/*")
+        admin.rotate_key()
+        assert not old_key.exists()
+        for gallery in map(admin.gallery, ("ckks", "bfv", "ntru")):
+            found = gallery.identify_many([again(FACES[i], 0.95) for i in (0, 17, 39, 40)])
+            assert found == [["0"], ["17"], ["39"], ["Zoë"]]
 
 
 def test_a_clients_files_open(tmp_path):
@@ -107,10 +85,7 @@ def test_a_clients_files_open(tmp_path):
 
 
 def test_its_galleries_take_their_floors_from_their_settings(own):
-    with_frozen_folders(own)
-    for folder, name in (("authserver/keys", "INSECURE-TEST-KEY.key"), ("dbserver/data", DATABASE)):
-        (own.folder / folder).mkdir()
-        shutil.copy(FROZEN / name, own.folder / folder)
+    put_in_place(own, FROZEN, "folders")
     # As if 0.1.0 had also made a gallery for the default model, at the threshold its docs showed.
     with closing(sqlite3.connect(own.folder / "dbserver/data" / DATABASE)) as database, database:
         database.execute(

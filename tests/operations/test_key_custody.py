@@ -27,6 +27,7 @@ def test_an_export_brings_a_lost_key_back_and_a_passphrase_guards_it(own, admin,
     veilmatch("keys", "export", folder, export, env=EXPORT)
     assert export.stat().st_mode & 0o777 == 0o600 and not found_in_files(export.parent, secret)
 
+    shutil.copy(*folder.glob("keys/*"), folder / "keys" / "spare.key")  # It is protected too.
     veilmatch("keys", "protect", folder, env={"VEILMATCH_PASSPHRASE": "battery staple"})
     assert not found_in_files(folder, secret)
     with pytest.raises(StorageError, match="restarts"):  # It would store the next key bare.

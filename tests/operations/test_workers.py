@@ -252,7 +252,11 @@ def test_every_worker_makes_the_same_key_and_refuses_a_destroyed_one(site, admin
     for stub in stubs:
         assert isinstance(refusal(stub.GetPublicKey, old), WrongKey)
     bystander.forget_destroyed()
-    assert [*bystander._keys] == [key.id for key in secret_keys(site)] == [new]
+    assert (
+        [key.id for key in bystander._keys.values()]
+        == [key.id for key in secret_keys(site)]
+        == [new]
+    )
     assert all(gallery.verify("ada", ADA) for _ in range(4))
 
 

@@ -14,16 +14,14 @@ from veilmatch_service.observability import log
 class KeyStore:
     """A server's keys. With a passphrase it reads protected files, and protects what it writes.
 
-    The files are the truth, since several workers may share them.
+    The files are the truth, since several workers may share them. Each is named by its key's id,
+    but a renamed file or a copy counts as well, and is protected and destroyed with the key.
     """
 
     def __init__(self, folder: Path, passphrase: str | None = None) -> None:
         self._folder, self._passphrase = folder / "keys", passphrase
-        self._keys: dict[str, SecretKey] = {}
+        self._keys: dict[Path, SecretKey] = {}
         self._lock = threading.RLock()
-
-    def _path(self, key_id: str) -> Path:
-        return self._folder / f"{key_id}.key"
 
     def is_protected(self) -> bool:
         """Returns whether any key in the folder is under a passphrase."""
@@ -35,13 +33,13 @@ class KeyStore:
             keys = {}
             for path in self._folder.glob("*.key"):
                 try:
-                    key = self._keys.get(path.stem) or read_keys(path, self._passphrase)[0]
-                    keys[key.id] = key
+                    keys[path] = self._keys.get(path) or read_keys(path, self._passphrase)[0]
                 except (FileNotFoundError, InvalidFile):
                     if os.path.lexists(path):  # Or another worker has just destroyed it.
                         raise
             self._keys = keys
-            return sorted(keys.values(), key=lambda key: key.public.created_ns)
+            distinct = {key.id: key for key in keys.values()}
+            return sorted(distinct.values(), key=lambda key: key.public.created_ns)
 
     def require_any(self) -> list[SecretKey]:
         """Returns the keys as `all` does, and raises ConfigError if there is none."""
@@ -53,16 +51,18 @@ class KeyStore:
 
     def get(self, key_id: str) -> SecretKey:
         """Returns the key with this id, or raises WrongKey."""
-        if key_id not in self._keys or not self._path(key_id).exists():
-            self.all()
-        if key := self._keys.get(key_id):
-            return key
+        for path, key in self._keys.items():
+            if key.id == key_id and path.exists():
+                return key
+        for key in self.all():
+            if key.id == key_id:
+                return key
         raise WrongKey(f"the authentication server does not hold key {key_id:.32}")
 
     def forget_destroyed(self) -> None:
         """Lets go of the keys whose files are gone."""
         with self._lock:
-            self._keys = {id_: key for id_, key in self._keys.items() if self._path(id_).exists()}
+            self._keys = {path: key for path, key in self._keys.items() if path.exists()}
 
     def add(self, key: SecretKey) -> bool:
         """Stores the key, and returns False if it was there already."""
@@ -70,12 +70,13 @@ class KeyStore:
             if any(held.id == key.id for held in self.all()):
                 return False
             self._require_same_passphrase()
+            path = self._folder / f"{key.id}.key"
             try:
                 self._folder.mkdir(mode=0o700, exist_ok=True)
-                folders.write_private(self._path(key.id), files.to_file([key], self._passphrase))
+                folders.write_private(path, files.to_file([key], self._passphrase))
             except OSError as error:
                 raise StorageError(f"the key cannot be stored: {error.strerror}") from None
-            self._keys[key.id] = key
+            self._keys = self._keys | {path: key}  # `get` reads the old one without the lock.
             return True
 
     def _require_same_passphrase(self) -> None:
@@ -104,19 +105,22 @@ class KeyStore:
     def destroy(self, key_id: str) -> None:
         """Overwrites and removes the key with this id, if it is held."""
         with self._lock:
-            if any(held.id == key_id for held in self.all()):
-                self._path(key_id).rename(self._folder / f".{key_id}.destroyed")
-                del self._keys[key_id]
+            self.all()
+            for path, key in self._keys.items():
+                if key.id == key_id:
+                    path.rename(path.with_suffix(".destroyed"))
+            self.forget_destroyed()
             self._shred_leftovers()
 
     def protect(self, passphrase: str) -> None:
         """Writes every key again under this passphrase."""
         with self._lock:
-            contents = [(key, files.to_file([key], passphrase)) for key in self.require_any()]
-            for key, content in contents:
-                os.link(self._path(key.id), old := self._folder / f"{key.id}.{os.getpid()}.old")
-                folders.write_private(self._path(key.id), content, replace=True)
-                old.rename(self._folder / f".{key.id}.destroyed")
+            self.require_any()
+            contents = {path: files.to_file([key], passphrase) for path, key in self._keys.items()}
+            for path, content in contents.items():
+                os.link(path, old := path.with_suffix(f".{os.getpid()}.old"))
+                folders.write_private(path, content, replace=True)
+                old.rename(path.with_suffix(".destroyed"))
             self._passphrase = passphrase
             self._shred_leftovers()
 
