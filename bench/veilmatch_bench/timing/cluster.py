@@ -1,6 +1,8 @@
 """One gallery, searched by different numbers of one-core Ray workers on this machine."""
 
+import math
 import os
+import statistics
 import tempfile
 import time
 from contextlib import suppress
@@ -16,6 +18,8 @@ from veilmatch_bench.timing.cores import CAN_PIN, pin
 from veilmatch_bench.timing.crowd import Crowd
 from veilmatch_bench.timing.results import Breakdown, Figure, Measurement, Results
 from veilmatch_core.errors import Unavailable
+from veilmatch_core.layout import Layout
+from veilmatch_core.parameters import parameters_for
 from veilmatch_service import folders
 
 _PATIENCE_SECONDS = 3600
@@ -73,30 +77,50 @@ def _pinned_workers(server: psutil.Process) -> list[psutil.Process]:
     return workers
 
 
+def _cpu_seconds(processes: list[psutil.Process]) -> dict[int, float]:
+    """Returns each one's CPU time so far, by its id. Ray may end an idle process at any time."""
+    seconds = {}
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            seconds[process.pid] = sum(process.cpu_times()[:2])
+    return seconds
+
+
 def _search(results: Results, deployment: LocalDeployment, crowd: Crowd, scores: str) -> None:
+    """Times the search, and divides what each party spends on it by the gallery's segments."""
     database, authentication = (
         psutil.Process(deployment.processes[name].pid) for name in ("dbserver", "authserver")
     )
     workers = _pinned_workers(database)
-
-    def cpu_seconds() -> list[float]:
-        return [sum(process.cpu_times()[:2]) for process in (database, authentication, *workers)]
-
+    parties = {
+        "the database server": [database],
+        "the authentication server": [authentication],
+        "the shards": workers,
+        "Ray's own processes": [p for p in database.children(recursive=True) if p not in workers],
+    }
     info = crowd.set_scores(scores)
     for run in range(2):
         checked(crowd.search(run))
-    before = cpu_seconds()
+    before = {party: _cpu_seconds(processes) for party, processes in parties.items()}
     timing, answers = timed(results.plan, crowd.search, warm_ups=0)
-    spent = [1000 * (b - a) / timing.runs for a, b in zip(before, cpu_seconds(), strict=True)]
-    work, parts = f"search, Ray workers: {len(workers)}", Breakdown.of([a.trace for a in answers])
+    after = {party: _cpu_seconds(processes) for party, processes in parties.items()}
+    traces = [answer.trace for answer in answers]
+    work, parts = f"search, Ray workers: {len(workers)}", Breakdown.of(traces)
     results.measurements.append(
         Measurement(work, info.scheme, info.security, timing, scores, crowd.size, parts)
     )
-    for party, ms in (
-        ("database server", spent[0]),
-        ("authentication server", spent[1]),
-        ("workers", sum(spent[2:])),
+    layout = Layout.for_dimension(parameters_for(info.security).degree, results.plan.dim)
+    segments = math.ceil(max(results.plan.sizes) / layout.segment_lanes)
+    each = f"A segment of {segments:,}, scores {scores}, Ray workers: {len(workers)}"
+    for party in parties:
+        spent = sum(seconds - before[party][pid] for pid, seconds in after[party].items())
+        microseconds = 1e6 * spent / timing.runs / segments
+        results.figures.append(Figure(f"{each}. CPU of {party}", microseconds, "µs"))
+    for way, sizes in (
+        ("to", [trace.bytes_to_authentication for trace in traces]),
+        ("from", [trace.bytes_from_authentication for trace in traces]),
     ):
+        kilobytes = statistics.median(sizes) / segments / 1e3
         results.figures.append(
-            Figure(f"CPU time of the {party} in a {work}, scores {scores}", ms, "ms")
+            Figure(f"{each}. Bytes {way} the authentication server", kilobytes, "KB")
         )
