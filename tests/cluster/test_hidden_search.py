@@ -18,6 +18,7 @@ from veilmatch_core.errors import LimitExceeded, Unavailable
 from veilmatch_dbserver.folder import RaySettings
 from veilmatch_dbserver.index.scanner import Probe
 from veilmatch_dbserver.matching import hidden
+from veilmatch_dbserver.matching.batch import Pace
 from veilmatch_dbserver.operations import duplicates
 from veilmatch_dbserver.storage import enrolment_order
 from veilmatch_proto.v1 import authentication_pb2 as pb
@@ -82,7 +83,7 @@ def running(tmp_path_factory):
         patch.setattr(ray, "put", lambda value: value)
         patch.setattr(ray, "get", lambda value: value)
         patch.setattr(worker.allocator, "tune", lambda: None)
-        patch.setattr(worker, "MOST_COMPARISONS", SEGMENT)  # So that a batch has several rounds.
+        patch.setattr(worker, "_PACE", Pace(SEGMENT, 2))  # So that a turn has several rounds.
         options = SimpleNamespace(settings=RaySettings(shards=2), start=start)
         index, spread = ClusterIndex(options, single.store, single.backend.keyring), copy(single)
         spread.backend = replace(single.backend, index=index)

@@ -11,7 +11,13 @@ import pytest
 
 from cluster.nodes import is_gone, workers_under
 from support import again, eventually, new_gallery, people
-from veilmatch_core.errors import ConfigError, InvalidArgument, MissingExtra, Unavailable
+from veilmatch_core.errors import (
+    ConfigError,
+    DuplicateFace,
+    InvalidArgument,
+    MissingExtra,
+    Unavailable,
+)
 from veilmatch_dbserver.cluster.runtime import connected
 
 pytest.importorskip("ray")
@@ -37,6 +43,10 @@ def test_a_local_cluster_keeps_to_itself_and_ends_with_the_server(own):
         copied = new_gallery(client)
         copied.enrol_many(range(17), rows[[*range(16), 7]])
         assert copied.duplicates() == [("16", "7")]
+        assert copied.identify_many(rows[[3, 30, 5]]) == [["3"], [], ["5"]]
+        with pytest.raises(DuplicateFace) as refusal:
+            copied.enrol("ada", again(rows[3]), unique=True)
+        assert refusal.value.subjects == ["3"]
 
         children = server.children(recursive=True)
         sockets = [each for p in (server, *children) for each in p.net_connections("inet")]

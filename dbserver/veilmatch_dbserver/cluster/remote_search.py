@@ -1,12 +1,17 @@
 """A hidden search on the shards, for which the database server only carries messages."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from veilmatch_dbserver.cluster.remote_shard import RemoteShard
-from veilmatch_dbserver.cluster.transport import in_page_order, unpack_hits
+from veilmatch_dbserver.cluster.transport import (
+    in_page_order,
+    pack_messages,
+    unpack_hits,
+    unpack_messages,
+)
 from veilmatch_dbserver.cluster.worker import Opened
 from veilmatch_dbserver.matching.batch import Turn
 from veilmatch_dbserver.matching.hidden import HiddenDecider
@@ -63,13 +68,15 @@ class _RemoteBatch:
     def begin(self, threshold: float) -> Turn:
         return self._turn("begin", threshold)
 
-    def renew(self) -> bytes:
-        request: bytes = self.search.ask(self.shard, "renew", self.number)
+    def renew(self, number: int) -> bytes:
+        request: bytes = self.search.ask(self.shard, "renew", self.number, number)
         return request
 
-    def answer(self, reply: bytes) -> Turn:
-        return self._turn("answer", reply)
+    def answer(self, replies: Sequence[bytes]) -> Turn:
+        return self._turn("answer", pack_messages(replies))
 
     def _turn(self, method: str, argument: object) -> Turn:
         turn = self.search.ask(self.shard, method, self.number, argument)
-        return turn if isinstance(turn, bytes) else unpack_hits(self.search.decider.scheme, turn)
+        if isinstance(turn, list):
+            return unpack_messages(turn)
+        return unpack_hits(self.search.decider.scheme, turn)

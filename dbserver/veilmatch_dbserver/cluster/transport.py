@@ -3,6 +3,7 @@
 Of hidden scores, only the ciphertexts that hold a hit cross it, so that the hits can be ordered.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,19 @@ class PackedScan(NamedTuple):
 class PackedHits(NamedTuple):
     parts: list[tuple[_Part, list[int]]]  # Each with the numbers of its scores that hit.
     damaged: set[int]
+
+
+PackedMessages = list[NDArray[np.uint8]]
+
+
+def pack_messages(messages: Sequence[bytes]) -> PackedMessages:
+    """Returns views of serialised messages, since Ray copies arrays fewer times than bytes."""
+    return [np.frombuffer(message, np.uint8) for message in messages]
+
+
+def unpack_messages(packed: PackedMessages) -> list[bytes]:
+    """Returns the messages as gRPC and protobuf take them."""
+    return [message.tobytes() for message in packed]
 
 
 def in_page_order(scheme: Scheme, scores: Scores) -> tuple[int, int, str]:

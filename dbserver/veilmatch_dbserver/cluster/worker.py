@@ -18,19 +18,23 @@ from veilmatch_core.protocols import oblivious_transfer
 from veilmatch_core.protocols.comparison import MOST_COMPARISONS
 from veilmatch_core.ring import Ciphertext, Evaluator
 from veilmatch_core.schemes import Scheme
-from veilmatch_dbserver.cluster.transport import PackedHits, PackedScan, pack, pack_hits
+from veilmatch_dbserver.cluster import transport
+from veilmatch_dbserver.cluster.transport import PackedHits, PackedMessages, PackedScan
 from veilmatch_dbserver.index.partition import Partition
 from veilmatch_dbserver.index.scanner import Probe
 from veilmatch_dbserver.index.shard import Shard
 from veilmatch_dbserver.keyring import BaseTransfers
-from veilmatch_dbserver.matching.batch import LocalBatch, Turn
+from veilmatch_dbserver.matching.batch import LocalBatch, Pace, Turn
 from veilmatch_dbserver.storage.database import Database
 from veilmatch_proto.v1.authentication_pb2 import Ticket
 from veilmatch_service import allocator
 
 RELEASE = version("veilmatch")
+# A call through Ray costs more than the bytes of a round, so a turn has several rounds.
+_PACE = Pace(MOST_COMPARISONS, 4)
 
 Keys = Mapping[str, "ray.ObjectRef[Any]"]  # What `Keyring.fetch` gives, in Ray's object store.
+PackedTurn = PackedMessages | PackedHits
 T = TypeVar("T")
 
 
@@ -126,7 +130,7 @@ class Worker:
     ) -> PackedScan:
         self._keyring.stored.update(keys)
         job = (gallery_id, scheme, reversed_probes, visible)
-        return pack(scheme, self._shard.scan(*job, partition=partition))
+        return transport.pack(scheme, self._shard.scan(*job, partition=partition))
 
     def open(
         self,
@@ -137,11 +141,11 @@ class Worker:
         probes: Sequence[Probe],
         partition: Partition,
     ) -> Opened:
-        """Plans a hidden search. Its rounds are as large as can be, since each costs a call."""
+        """Plans this shard's part of a hidden search."""
         self._keyring.stored.update(keys)
         plan = self._shard.plan(gallery_id, scheme, probes, partition=partition)
-        scans = plan.batches(MOST_COMPARISONS)
-        batches = (LocalBatch(scheme, self._keyring, scan, MOST_COMPARISONS) for scan in scans)
+        scans = plan.batches(_PACE.scores_in_a_turn)
+        batches = (LocalBatch(scheme, self._keyring, scan, _PACE) for scan in scans)
         self._searches[search] = _Search(scheme, dict(enumerate(batches)))
         lacking = sorted(plan.key_ids.difference(self._keyring.transfers))
         return Opened(plan.templates, len(scans), lacking)
@@ -156,22 +160,23 @@ class Worker:
         seeds = self._search(search).seeds.pop(key_id)
         self._keyring.transfers[key_id] = BaseTransfers(seeds, Ticket.FromString(ticket))
 
-    def begin(self, search: int, batch: int, threshold: float) -> bytes | PackedHits:
+    def begin(self, search: int, batch: int, threshold: float) -> PackedTurn:
         return self._packed(search, batch, self._search(search).batches[batch].begin(threshold))
 
-    def renew(self, search: int, batch: int) -> bytes:
-        return self._search(search).batches[batch].renew()
+    def renew(self, search: int, batch: int, number: int) -> bytes:
+        return self._search(search).batches[batch].renew(number)
 
-    def answer(self, search: int, batch: int, reply: bytes) -> bytes | PackedHits:
-        return self._packed(search, batch, self._search(search).batches[batch].answer(reply))
+    def answer(self, search: int, batch: int, replies: PackedMessages) -> PackedTurn:
+        turn = self._search(search).batches[batch].answer(transport.unpack_messages(replies))
+        return self._packed(search, batch, turn)
 
-    def _packed(self, search: int, batch: int, turn: Turn) -> bytes | PackedHits:
-        """Ray moves plain bytes without pickling them. A batch that has ended is forgotten."""
-        if isinstance(turn, bytes):
-            return turn
+    def _packed(self, search: int, batch: int, turn: Turn) -> PackedTurn:
+        """Returns the turn as it crosses the network, and forgets a batch that has ended."""
+        if isinstance(turn, list):
+            return transport.pack_messages(turn)
         held = self._search(search)
         del held.batches[batch]
-        return pack_hits(held.scheme, turn)
+        return transport.pack_hits(held.scheme, turn)
 
     def _search(self, search: int) -> _Search:
         if (held := self._searches.get(search)) is None:

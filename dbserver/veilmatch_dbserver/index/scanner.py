@@ -62,10 +62,10 @@ class Plan:
     def batches(self, scores: int) -> list[Callable[[], Scan]]:
         """Returns the parts, with small ones joined up to this many scores.
 
-        They stay many enough to occupy every thread.
+        Each thread is left two, so that it can work on one while the other awaits a reply.
         """
         largest = max([1, *(part.scores for part in self.parts)])
-        size = max(1, min(scores // largest, len(self.parts) // self.threads))
+        size = max(1, min(scores // largest, len(self.parts) // (2 * self.threads)))
         starts = range(0, len(self.parts), size)
         return [partial(_scan_all, self.parts[start : start + size]) for start in starts]
 

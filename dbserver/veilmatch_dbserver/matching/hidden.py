@@ -7,13 +7,14 @@ from functools import partial
 
 from veilmatch_core.errors import LimitExceeded
 from veilmatch_core.protocols.comparison import Precision
-from veilmatch_dbserver.matching.batch import Batch, LocalBatch
+from veilmatch_dbserver.matching.batch import Batch, LocalBatch, Pace
 from veilmatch_dbserver.matching.comparer import COMPARED_AT_ONCE, Comparer, in_rounds
 from veilmatch_dbserver.matching.decider import Decider
 from veilmatch_dbserver.matching.ordering import EncryptedHit, Ordering
 from veilmatch_dbserver.scores import EncryptedScores, Found, Scan
 
 MAX_HITS = 100_000
+_PACE = Pace(COMPARED_AT_ONCE, 1)  # What one round keeps is then still in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class HiddenDecider(Decider[EncryptedScores]):
 
     def local_batches(self, scans: Sequence[Callable[[], Scan]]) -> list[Batch]:
         """Returns a batch for each scan, which this process runs when the batch's turn comes."""
-        return [LocalBatch(self.scheme, self.keyring, scan, COMPARED_AT_ONCE) for scan in scans]
+        return [LocalBatch(self.scheme, self.keyring, scan, _PACE) for scan in scans]
 
     def decide(self, batches: Sequence[Batch], threshold: float) -> Found[EncryptedScores]:
         """Carries the rounds of several batches at a time, and returns their hits in order."""
@@ -37,8 +38,8 @@ class HiddenDecider(Decider[EncryptedScores]):
 
         def carry(batch: Batch) -> Found[EncryptedScores]:
             turn = batch.begin(threshold)
-            while isinstance(turn, bytes):
-                turn = batch.answer(self._reply_to(turn, batch.renew))
+            while isinstance(turn, list):
+                turn = batch.answer([self._reply_to(batch, *each) for each in enumerate(turn)])
             if self.limits_hits and turn.hits:
                 counts.append(len(turn.hits))
                 if sum(counts) > MAX_HITS:
@@ -49,9 +50,9 @@ class HiddenDecider(Decider[EncryptedScores]):
 
         return Found.joined(self.pool.map(carry, batches, self.authservers.caller))
 
-    def _reply_to(self, request: bytes, renew: Callable[[], bytes]) -> bytes:
+    def _reply_to(self, batch: Batch, number: int, request: bytes) -> bytes:
         """Sends the request once. Every further attempt, on any replica, sends a new one."""
-        attempts = itertools.chain([request], iter(renew, None))
+        attempts = itertools.chain([request], map(batch.renew, itertools.repeat(number)))
         _, reply = self.authservers.exchange(
             lambda stub: stub.CompareSerialised, lambda: (None, next(attempts))
         )
