@@ -20,7 +20,7 @@ from operations.sites import (
     stored_pages,
     wait_until_purged,
 )
-from support import SCHEMES, again, configure, eventually, new_gallery, people, veilmatch
+from support import SCHEMES, again, configure, eventually, frozen, new_gallery, people, veilmatch
 from veilmatch_dbserver.storage import schema
 
 LANES = 8
@@ -96,7 +96,8 @@ def test_a_file_of_the_first_release_shrinks_and_keeps_no_erased_id(own, admin):
     admin.delete_gallery(doomed.name)
     eventually(lambda: bytes_on_disk(own) < 5e6 and rows(own, schema.names) == 400)
     erase_all(own, admin, gallery, subjects[::10])
-    content = b"".join(path.read_bytes() for path in own.folder.glob("dbserver/data/*"))
+    with frozen(own, "dbserver"):  # It rewrites the names by itself, which a reader could miss.
+        content = b"".join(path.read_bytes() for path in own.folder.glob("dbserver/data/*"))
     spelled = sorted(name.decode() for name in re.findall(rb"(?:subject|doomed)-\d{6}", content))
     assert set(spelled) == set(subjects) - set(subjects[::10])
     assert gallery.identify(again(faces[399])) == [subjects[399]]

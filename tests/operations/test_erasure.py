@@ -207,8 +207,9 @@ def test_the_secret_key_and_every_file_reveal_no_erased_template_or_id(own, admi
     stored = stored_pages(own)
     assert decryptable(key, gallery, stored, faces[2:4]).tolist() == [True, False]
     assert not found_in_files(folder / "data", traces)
-    files = [path for path in own.folder.rglob("*") if path.is_file() and path.suffix != ".block"]
-    spelled = {int(n) for path in files for n in re.findall(rb"subject-(\d{6})", path.read_bytes())}
+    with frozen(own, "dbserver"):  # It rewrites the names by itself, which a reader could miss.
+        files = [p for p in own.folder.rglob("*") if p.is_file() and p.suffix != ".block"]
+        spelled = {int(n) for p in files for n in re.findall(rb"subject-(\d{6})", p.read_bytes())}
     assert spelled >= set(range(len(subjects))) - erased and not spelled & erased
 
 
