@@ -16,7 +16,7 @@ def checked_name(name: object, what: str = "subject id") -> str:
     An integer stands for its decimal digits. Letter case and spaces are significant.
     """
     if isinstance(name, numbers.Integral) and not isinstance(name, bool):
-        return str(name)
+        name = str(name)
     if not isinstance(name, str):
         raise InvalidArgument(f"a {what} must be text or an integer, not {type(name).__name__}")
     text = unicodedata.normalize("NFC", str(name))

@@ -12,6 +12,7 @@ from support import again, people
 from veilmatch_authserver.keys import ntru_secret
 from veilmatch_core import codewords, ntru, randomness, wire
 from veilmatch_core.errors import InvalidArgument, InvalidEmbedding, MalformedCiphertext
+from veilmatch_core.names import checked_name
 from veilmatch_core.parameters import parameters_for
 from veilmatch_core.protocols import bounds
 from veilmatch_core.schemes import scheme_for
@@ -167,3 +168,9 @@ def test_randomness_does_not_repeat_after_a_fork():
         os._exit(os.write(writer, randomness.words(2).tobytes()) != 16)
     os.waitpid(child, 0)
     assert len({*drawn, os.read(reader, 16), randomness.words(2).tobytes()}) == 3
+
+
+def test_an_integer_id_has_the_same_limit_as_its_digits():
+    assert checked_name(10**255) == "1" + "0" * 255
+    with pytest.raises(InvalidArgument, match="at most 256 characters, not 257"):
+        checked_name(10**256)
