@@ -23,7 +23,7 @@ LEAST_PASSPHRASE = 8
 _PLAIN = b"veilmatch secret keys 1\n"
 _PROTECTED = b"veilmatch secret keys 1 protected\n"
 _SUCCESSOR = b"veilmatch successor key 1"
-_SALT, _DIGEST = 16, 32
+_SALT, _DIGEST = 16, 32  # Their lengths in bytes.
 
 
 def _serialised(keys: Sequence[SecretKey]) -> bytes:

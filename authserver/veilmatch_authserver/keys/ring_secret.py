@@ -20,30 +20,31 @@ class RingSecret:
     words: wire.KeyWords = field(repr=False)
 
     @cached_property
-    def _seal(self) -> tuple[Any, Any]:
-        context = sealio.context(self.parameters)
-        return context, sealio.load_key_polynomial(context, self.words)
+    def _context(self) -> Any:
+        return sealio.context(self.parameters)
 
     @cached_property
     def _decryptor(self) -> Any:
-        return seal.Decryptor(*self._seal)
+        return seal.Decryptor(self._context, sealio.load_key_polynomial(self._context, self.words))
 
     @cached_property
-    def _heads_of_frames(self) -> dict[int, bytes]:
-        """For one prime and for two, this is all that comes before c1 in SEAL's form of (0, c1)."""
+    def _bytes_before_c1(self) -> dict[int, bytes]:
+        """By the number of primes, this is how SEAL's form of a ciphertext (0, c1) begins."""
         zeros = (np.zeros((2, primes, self.parameters.degree), np.uint64) for primes in (1, 2))
-        return {len(z[1]): sealio.ciphertext_frame(self._seal[0], z)[: -z[1].nbytes] for z in zeros}
+        return {len(z[1]): sealio.ciphertext_frame(self._context, z)[: -z[1].nbytes] for z in zeros}
 
     def times(self, c1: wire.Words) -> wire.KeyWords:
         """Returns c1 * s in NTT form, which SEAL computes as the decryption of (0, c1)."""
-        frame = self._heads_of_frames[len(c1)] + c1.astype("<u8").data
-        ciphertext = self._seal[0].from_cipher_str(frame)
+        frame = self._bytes_before_c1[len(c1)] + c1.astype("<u8").data
+        ciphertext = self._context.from_cipher_str(frame)
         return sealio.residues(self._decryptor.decrypt(ciphertext).to_bytes(), *c1.shape)
 
     @cached_property
     def evaluation_keys(self) -> EvaluationKeys:
         """These are the public keys for relinearisation and automorphisms, made at first use."""
-        generator, n = seal.KeyGenerator(*self._seal), self.parameters.degree
+        secret = sealio.load_key_polynomial(self._context, self.words)
+        generator, n = seal.KeyGenerator(self._context, secret), self.parameters.degree
+        # SEAL asks for rotations: k steps are the element 3^k, and 0 steps the element 2N - 1.
         steps = {pow(3, step, 2 * n): step for step in range(1, n // 2)} | {2 * n - 1: 0}
         galois = []
         for element in self.parameters.galois_elements:

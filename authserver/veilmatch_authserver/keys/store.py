@@ -80,7 +80,10 @@ class KeyStore:
             return True
 
     def _require_same_passphrase(self) -> None:
-        """After `keys protect`, a running server would store a new key in the old way."""
+        """Raises StorageError if `keys protect` has changed the passphrase since the start.
+
+        A new key would otherwise be stored under the old passphrase, or under none.
+        """
         try:
             for path in self._folder.glob("*.key"):
                 read_keys(path, self._passphrase)
