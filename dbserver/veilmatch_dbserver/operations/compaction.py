@@ -41,7 +41,10 @@ class Compactor:
             self._unfinished.remove(gallery_id)
 
     def _compact(self, gallery: Gallery, key_id: str) -> None:
-        """Stops at a page that is busy. Whoever changes that brings the gallery up again."""
+        """Dissolves the gallery's spare pages, and stops at one that cannot be dissolved now.
+
+        Whatever changes that page also marks the gallery as changed, so it gets another turn.
+        """
         with self._database.snapshot() as connection:
             count = pages.count(connection, gallery.id)
             spare = pages.free_lanes(connection, gallery.id, key_id) // gallery.scheme.lanes

@@ -20,7 +20,7 @@ from veilmatch_dbserver.operations.refresh import PAGES_AT_ONCE, refresh
 from veilmatch_dbserver.operations.verification import unknown_subject
 from veilmatch_dbserver.page import Page
 from veilmatch_dbserver.storage import attempts, pages, revisions, schema, templates, tombstones
-from veilmatch_dbserver.storage.ledger import Kind
+from veilmatch_dbserver.storage.ledger import Kind, subject_ids
 from veilmatch_dbserver.storage.outcomes import Settle, unrecorded
 
 _PAGES_DELETED_AT_ONCE = 128
@@ -69,8 +69,8 @@ class Eraser:
                     raise unknown_subject(gallery, subject)
                 raise NotFound(f"subject {subject!r} has no template with that id")
             settle(connection, len(enrolled))
-            ids = [gallery.id, pseudonym.hex(), *([token.hex()] if token else [])]
-            self._store.ledger.record(connection, Kind.SUBJECT, *ids, at_least_ns=max(enrolled))
+            ids = subject_ids(gallery.id, pseudonym, token)
+            self._store.ledger.record(connection, Kind.SUBJECT, ids, at_least_ns=max(enrolled))
         return len(enrolled), self.try_to_purge()
 
     def delete_gallery(self, gallery: Gallery, settle: Settle = unrecorded) -> None:
@@ -127,7 +127,7 @@ class Eraser:
     def replacing(self, gallery: Gallery, old: Sequence[Page]) -> Iterator[None]:
         """Holds purges back while templates leave these pages, and until the index has let go.
 
-        Or a moved template could be erased and reported purged while its old block is cached.
+        Otherwise a moved template could be erased, and reported purged, with its old block cached.
         """
         with self._rewriting():
             yield
@@ -156,7 +156,7 @@ class Eraser:
             complete &= refresh(self._backend, batch)
 
     def _remove_gallery(self, gallery_id: int) -> None:
-        """In small transactions, so that other writers get their turn."""
+        """Deletes a gallery's rows in small transactions, so that other writers get their turn."""
         self._journal_is_clean, remaining = False, True
         while remaining:
             with self._store.database.writing() as connection:

@@ -48,7 +48,7 @@ def create(
         floors={name: settings.floor_under(name) for name in RATES},
     )
     gallery.check_calibration()
-    if reason := next(weakening.strangers_passing(gallery, given), None):
+    if reason := weakening.strangers_passing(gallery, given):
         advice = f"{reason}, so create the gallery with a higher one. No call may lower it that far"
         raise weakening.refusal(advice, gallery, given)
     with store.database.writing() as connection:
@@ -86,7 +86,7 @@ def change(
     after.check_calibration(before)
     held = templates.count(connection, before.id)
     if not by_host:
-        if reason := next(weakening.strangers_passing(after, changes), None):
+        if reason := weakening.strangers_passing(after, changes):
             raise weakening.refusal(f"{reason}, so no call may set one", after, changes)
         if held and (ways := [*weakening.weakenings(before, after, changes, held)]):
             reason = f"no call may weaken a gallery that holds templates, and {' and '.join(ways)}"

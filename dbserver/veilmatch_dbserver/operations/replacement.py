@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from veilmatch_dbserver.gallery import Gallery
 from veilmatch_dbserver.storage import revisions, templates, tombstones
-from veilmatch_dbserver.storage.ledger import Kind
+from veilmatch_dbserver.storage.ledger import Kind, subject_ids
 from veilmatch_dbserver.storage.store import Store
 from veilmatch_dbserver.storage.templates import Template
 
@@ -39,13 +39,13 @@ def erase_others(
 
 def record(store: Store, gallery_id: int, pseudonym: bytes, replaced: Replaced) -> None:
     """Writes a committed replacement into the ledger. To do so twice does no harm."""
-    entries = [(gallery_id, pseudonym.hex(), token.hex()) for token in replaced.tokens]
+    entries = [subject_ids(gallery_id, pseudonym, token) for token in replaced.tokens]
     with store.database.writing() as connection:
         revisions.take(connection)
-        store.ledger.record_all(connection, Kind.SUBJECT, entries, at_least_ns=replaced.newest_ns)
+        store.ledger.record(connection, Kind.SUBJECT, *entries, at_least_ns=replaced.newest_ns)
 
 
 def is_recorded(store: Store, gallery_id: int, pseudonym: bytes, replaced: Replaced) -> bool:
     """Returns whether the ledger has this replacement's last entry, and so all of them."""
-    ids = (gallery_id, pseudonym.hex(), replaced.tokens[-1].hex())
-    return store.ledger.holds(Kind.SUBJECT, *ids, at_least_ns=replaced.newest_ns)
+    ids = subject_ids(gallery_id, pseudonym, replaced.tokens[-1])
+    return store.ledger.holds(Kind.SUBJECT, ids, at_least_ns=replaced.newest_ns)

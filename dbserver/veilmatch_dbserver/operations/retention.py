@@ -10,7 +10,7 @@ from veilmatch_dbserver.gallery import Gallery
 from veilmatch_dbserver.operations.erasure import stop_matching
 from veilmatch_dbserver.settings import Settings
 from veilmatch_dbserver.storage import audit, revisions, service_time, subjects
-from veilmatch_dbserver.storage.ledger import Kind
+from veilmatch_dbserver.storage.ledger import Kind, subject_ids
 from veilmatch_dbserver.storage.service_time import ServiceClock
 from veilmatch_dbserver.storage.store import Store
 
@@ -91,7 +91,7 @@ class Retention:
                 enrolled = stop_matching(connection, gallery, each, None, revision)
                 event = audit.Event(audit.HOST, "erase", gallery.name, each.hex(), "retention")
                 audit.record(connection, event)
-                erased.append((gallery.id, each.hex()))
+                erased.append(subject_ids(gallery.id, each))
                 newest = max([newest, *enrolled])
             if erased:
-                self._store.ledger.record_all(connection, Kind.SUBJECT, erased, at_least_ns=newest)
+                self._store.ledger.record(connection, Kind.SUBJECT, *erased, at_least_ns=newest)

@@ -24,11 +24,11 @@ def _thresholds_in(changes: Changes) -> list[str]:
     return [name for name, rate in RATES.items() if changes.keys() & {name, rate, "calibration"}]
 
 
-def strangers_passing(gallery: Gallery, changes: Changes) -> Iterator[str]:
-    """Yields a reason for each threshold that these changes put where strangers pass it."""
-    for name in _thresholds_in(changes):
-        if reason := _strangers_pass(gallery, name, gallery.known_model_floor):
-            yield reason
+def strangers_passing(gallery: Gallery, changes: Changes) -> str | None:
+    """Returns why strangers would pass a threshold that these changes set, or None."""
+    floor = gallery.known_model_floor
+    reasons = (_strangers_pass(gallery, name, floor) for name in _thresholds_in(changes))
+    return next(filter(None, reasons), None)
 
 
 def _strangers_pass(gallery: Gallery, name: str, model_floor: float) -> str | None:

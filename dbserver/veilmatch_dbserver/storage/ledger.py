@@ -8,7 +8,6 @@ import os
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -63,28 +62,25 @@ def _line(entry: str) -> str:
     return f"{entry} {zlib.crc32(entry.encode()):08x}."
 
 
+def subject_ids(gallery_id: int, pseudonym: bytes, token: bytes | None = None) -> str:
+    """Returns the ids of an entry for an erased subject or, with a token, for one template."""
+    return f"{gallery_id} {pseudonym.hex()}" + (f" {token.hex()}" if token else "")
+
+
 class Ledger:
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def record(
-        self, connection: Connection, kind: Kind, *ids: object, at_least_ns: int = 0
+        self, connection: Connection, kind: Kind, *entries: int | str, at_least_ns: int = 0
     ) -> None:
-        """Call it last in the transaction that makes the change, so that it is on disk first."""
-        self.record_all(connection, kind, [ids], at_least_ns=at_least_ns)
+        """Adds entries of one kind, each given by its id or its `subject_ids`, with one sync.
 
-    def record_all(
-        self,
-        connection: Connection,
-        kind: Kind,
-        entries: Iterable[Sequence[object]],
-        *,
-        at_least_ns: int = 0,
-    ) -> None:
-        """Does as `record` for several entries, each given by its ids, with one sync to disk."""
+        Call it last in the transaction that makes the change, so that they are on disk first.
+        """
         now = max(revisions.now_ns(connection), at_least_ns)
         connection.execute(update(deployment).values(ledger_applied_ns=now))
-        lines = (_line(" ".join(map(str, (kind, now, *ids)))) for ids in entries)
+        lines = (_line(f"{kind} {now} {ids}") for ids in entries)
         self._append("".join(f"\n{line}" for line in lines))
 
     def require_writable(self) -> None:
@@ -106,9 +102,9 @@ class Ledger:
         except OSError as error:
             raise ConfigError(f"cannot read the ledger {self.path}: {error.strerror}") from None
 
-    def holds(self, kind: Kind, *ids: object, at_least_ns: int) -> bool:
+    def holds(self, kind: Kind, ids: str, *, at_least_ns: int) -> bool:
         """Returns whether a whole line has this entry, at this time or a later one."""
-        line = rf"\n{kind} (\d+) {' '.join(map(str, ids))} [0-9a-f]{{8}}\."
+        line = rf"\n{kind} (\d+) {ids} [0-9a-f]{{8}}\."
         return any(int(when) >= at_least_ns for when in re.findall(line.encode(), self._read()))
 
     def entries(self) -> list[Entry]:
@@ -131,11 +127,11 @@ class Ledger:
 
 
 def _existing(name: str, flags: int) -> int:
-    """A lost ledger is an error, and is not begun again in silence."""
+    """Opens a file only if it exists, so that a lost ledger is not begun again in silence."""
     return os.open(name, flags & ~os.O_CREAT)
 
 
-def _concerning(connection: Connection, entries: list[Entry]) -> list[Entry]:
+def _without_absent_subjects(connection: Connection, entries: list[Entry]) -> list[Entry]:
     """Leaves out the subjects who are not in the database, which as a rule is all of them."""
     erased = defaultdict(set)
     for kind, _, ids in entries:
@@ -182,7 +178,7 @@ def apply(connection: Connection, entries: list[Entry], audited_until_ns: int = 
             int(ids[0]), bytes.fromhex(ids[1]), map(bytes.fromhex, ids[2:])
         )
     ]
-    for kind, time_ns, ids in _concerning(connection, entries):
+    for kind, time_ns, ids in _without_absent_subjects(connection, entries):
         if kind is Kind.SUBJECT and (gallery_id := int(ids[0])) in lanes:
             pseudonym, token = bytes.fromhex(ids[1]), bytes.fromhex(ids[2]) if ids[2:] else None
             gone = set(templates.tokens_of(connection, gallery_id, pseudonym))
