@@ -4,10 +4,11 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from veilmatch_core.errors import AlreadyExists, ConfigError, InvalidArgument
 
@@ -90,11 +91,18 @@ def create(folder: Path, party: str, settings: str) -> None:
 
 
 def write_private(path: Path, content: bytes | Iterable[bytes], *, replace: bool = False) -> None:
-    """Writes a file of mode 0600, which appears whole or not at all, and is on disk on return."""
+    """Writes this content as a `private_file`."""
+    with private_file(path, replace=replace) as file:
+        file.writelines([content] if isinstance(content, bytes) else content)
+
+
+@contextmanager
+def private_file(path: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
+    """Yields a new file of mode 0600, which appears whole or not at all, and is then on disk."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.draft")
     try:
-        with open(draft, "xb", opener=private_opener) as file:
-            file.writelines([content] if isinstance(content, bytes) else content)
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         (os.replace if replace else _move_to_new_name)(draft, path)
@@ -103,10 +111,6 @@ def write_private(path: Path, content: bytes | Iterable[bytes], *, replace: bool
     finally:
         draft.unlink(missing_ok=True)
     sync_folder(path.parent)
-
-
-def private_opener(name: str, flags: int) -> int:
-    return os.open(name, flags, 0o600)
 
 
 def sync_folder(folder: Path) -> None:

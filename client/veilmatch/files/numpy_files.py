@@ -1,9 +1,7 @@
 """Reads .npy and .npz files. A header is checked before its array is read, and no pickle is."""
 
 import math
-import os
 import sys
-import tempfile
 import tokenize
 import zipfile
 import zlib
@@ -30,6 +28,7 @@ from veilmatch.files.names import (
 from veilmatch.files.reading import MAX_ROWS, require_at_most, unpacking_limit
 from veilmatch_core.errors import InvalidFile
 from veilmatch_core.templates import as_rows
+from veilmatch_service.folders import private_file
 
 FORMAT_VERSION = 1
 _VERSION_NAME = "format_version"
@@ -179,12 +178,5 @@ def write_npz(path: Path, embeddings: NDArray[Any], subjects: list[str], model: 
     }
     if model is not None:
         arrays["model"] = model
-    descriptor, name = tempfile.mkstemp(dir=path.parent, suffix=".partial")
-    try:
-        with os.fdopen(descriptor, "wb") as stream:
-            np.savez(stream, allow_pickle=False, **arrays)
-            stream.flush()
-            os.fsync(descriptor)
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
+    with private_file(path, replace=True) as file:
+        np.savez(file, allow_pickle=False, **arrays)
