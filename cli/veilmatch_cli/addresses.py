@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from veilmatch_core.errors import InvalidArgument
+from veilmatch_service import folders
 
 _SHOWN: dict[str, Any] = {"show_default": True, "metavar": "HOST:PORT"}
 db_address_option = click.option(
@@ -28,8 +29,6 @@ _SETTINGS = {
 
 def require_same_addresses(folder: Path, party: str) -> None:
     """Refuses an address on the command line that differs from the one in the party's folder."""
-    from veilmatch_service import folders
-
     context = click.get_current_context()
     config = folders.read_config(folder, "client" if party == "admin" else party)
     for option, setting in _SETTINGS[party].items():

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -13,8 +13,6 @@ from veilmatch.photos.folders import photos_in
 from veilmatch.samples import Embeddings
 from veilmatch_cli.inputs import FileOptions, report_bad_photo
 from veilmatch_cli.output import EXIT_ERROR, EXIT_NO_MATCH
-
-_Answer = tuple[int | str, Identification]  # With the number of its row, or the path of its photo.
 
 
 def identify_each(
@@ -27,36 +25,27 @@ def identify_each(
         kind, places = "photo", map(click.format_filename, photos)
         found = gallery.identify_each(photos, top)
     else:
-        saved = read_probes(
-            source, gallery.dim, embedding=reading.embedding, encoding=reading.encoding
-        )
+        saved = read_probes(source, gallery.dim, **reading)
         kind, places = "row", itertools.count(1)
         found = gallery.identify_each(Embeddings(saved.embeddings, saved.model), top)
-    answers = zip(places, found, strict=False)
     any_match = any_error = False
-    for place, answer in _as_json(kind, answers) if as_json else _as_lines(answers):
+    for number, (place, answer) in enumerate(zip(places, found, strict=False)):
+        if as_json:  # It is one document, which a failure leaves unfinished.
+            before = ",\n" if number else '{"results": [\n'
+            click.echo(f"{before}  {_json_entry(kind, place, answer)}", nl=False)
+        elif not answer.error:
+            click.echo("\t".join([str(place), *answer]))
         if answer.error:
             click.echo(f"Skipped {kind} {place!r}: {answer.error}", err=True)
         any_match, any_error = any_match or bool(answer), any_error or bool(answer.error)
+    if as_json:
+        click.echo("\n]}")
     return EXIT_ERROR if any_error else 0 if any_match else EXIT_NO_MATCH
 
 
-def _as_lines(answers: Iterable[_Answer]) -> Iterator[_Answer]:
-    """Passes the answers on, and prints a line for each face that was searched for."""
-    for place, answer in answers:
-        if not answer.error:
-            click.echo("\t".join([str(place), *answer]))
-        yield place, answer
-
-
-def _as_json(kind: str, answers: Iterable[_Answer]) -> Iterator[_Answer]:
-    """Passes the answers on, and prints one document, which a failure leaves unfinished."""
-    before = '{"results": [\n'
-    for place, answer in answers:
-        entry: dict[str, object] = {kind: place, "subjects": answer}
-        if answer.error:
-            entry |= {"error": type(answer.error).__name__, "message": str(answer.error)}
-        click.echo(f"{before}  {json.dumps(entry, ensure_ascii=False)}", nl=False)
-        before = ",\n"
-        yield place, answer
-    click.echo("\n]}")
+def _json_entry(kind: str, place: int | str, answer: Identification) -> str:
+    """Returns the answer for the row with this number, or for the photo with this path."""
+    entry: dict[str, object] = {kind: place, "subjects": answer}
+    if answer.error:
+        entry |= {"error": type(answer.error).__name__, "message": str(answer.error)}
+    return json.dumps(entry, ensure_ascii=False)

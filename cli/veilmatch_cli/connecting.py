@@ -1,4 +1,4 @@
-"""The options of every command that calls the database server."""
+"""The options that commands share, and the client of those that call the database server."""
 
 import functools
 import os
@@ -12,6 +12,14 @@ from veilmatch_cli.output import json_option
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
+FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)
+
+scheme_option = click.option(
+    "--scheme",
+    type=click.Choice(["ckks", "bfv", "ntru"], case_sensitive=False),
+    default="ckks",
+    show_default=True,
+)
 
 role_option = click.option(
     "--role",

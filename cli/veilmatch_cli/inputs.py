@@ -1,19 +1,25 @@
 """What commands read: a face model, a file's columns, and labelled files or folders."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from veilmatch_cli.connecting import FILE
 from veilmatch_cli.output import progress_bar
 from veilmatch_core.errors import InvalidArgument
 
 if TYPE_CHECKING:
     from veilmatch.files import Labelled
     from veilmatch.photos import FaceModel
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+FileOptions = Mapping[str, str | None]
+"""How to read a file, as keyword arguments of `read_labelled` or `read_embeddings`."""
 
 
 @dataclass(frozen=True)
@@ -32,30 +38,44 @@ class ModelChoice:
         return replace(self, model=self.model or pin)
 
 
-def face_model_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds --model, --detector and --recogniser, and passes them on as `model_choice`."""
+def _gathered(keyword: str, gather: Callable[..., object], **options: Decorator) -> Decorator:
+    """Adds options to a command, and passes it `gather` of their values under one keyword."""
 
-    def option(name: str, text: str, **settings: Any) -> Callable[..., Any]:
-        variable = f"VEILMATCH_{name.upper()}"
-        return click.option(f"--{name}", envvar=variable, show_envvar=True, help=text, **settings)
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def gathering(*args: Any, **kwargs: Any) -> Any:
+            kwargs[keyword] = gather(**{name: kwargs.pop(name) for name in options})
+            return command(*args, **kwargs)
 
-    onnx_file = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "F.onnx"}
+        for add in reversed(options.values()):
+            add(gathering)
+        return gathering
 
-    @functools.wraps(command)
-    def with_choice(
-        *args: Any, model: str | None, detector: Path | None, recogniser: Path | None, **kwargs: Any
-    ) -> Any:
-        return command(*args, model_choice=ModelChoice(model, detector, recogniser), **kwargs)
+    return decorate
 
-    for add in (
-        option("recogniser", "Your own recogniser; alone, an ArcFace-style one.", **onnx_file),
-        option("detector", "Your own copy of the YuNet detector.", **onnx_file),
-        option(
-            "model", "Face model: auraface (default), arcface, facenet or sface.", metavar="NAME"
-        ),
-    ):
-        add(with_choice)
-    return with_choice
+
+def _model_option(name: str, metavar: str, text: str, kind: click.Path | None = None) -> Decorator:
+    return click.option(
+        f"--{name}",
+        type=kind,
+        metavar=metavar,
+        envvar=f"VEILMATCH_{name.upper()}",
+        show_envvar=True,
+        help=text,
+    )
+
+
+face_model_options = _gathered(
+    "model_choice",
+    ModelChoice,
+    model=_model_option(
+        "model", "NAME", "Face model: auraface (default), arcface, facenet or sface."
+    ),
+    detector=_model_option("detector", "F.onnx", "Your own copy of the YuNet detector.", FILE),
+    recogniser=_model_option(
+        "recogniser", "F.onnx", "Your own recogniser; alone, an ArcFace-style one.", FILE
+    ),
+)
 
 
 class FaceFile(click.Path):
@@ -70,39 +90,20 @@ class FaceFile(click.Path):
         return super().convert(checked_path(value), param, ctx)
 
 
-@dataclass(frozen=True)
-class FileOptions:
-    """How to read a file, as the keyword arguments of `read_labelled`."""
-
-    subject: str | None = None
-    embedding: str | None = None
-    group: str | None = None
-    encoding: str | None = None
-
-
 _FILE_OPTIONS = {
-    "subject": ("COLUMN", "The column or key of the subject ids, if several could be."),
-    "embedding": ("COLUMN", "The column or key of the embeddings, or the first of a series."),
-    "group": ("COLUMN", "Set the thresholds for the worst-served group in this column."),
-    "encoding": ("NAME", "The encoding of a text file that is not UTF-8, such as cp1252."),
+    name: click.option(f"--{name}", metavar=metavar, help=text)
+    for name, metavar, text in (
+        ("subject", "COLUMN", "The column or key of the subject ids, if several could be."),
+        ("embedding", "COLUMN", "The column or key of the embeddings, or the first of a series."),
+        ("group", "COLUMN", "Set the thresholds for the worst-served group in this column."),
+        ("encoding", "NAME", "The encoding of a text file that is not UTF-8, such as cp1252."),
+    )
 }
 
 
-def file_options(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Adds the named fields of FileOptions as options, and passes them on as `reading`."""
-
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(command)
-        def with_options(*args: Any, **kwargs: Any) -> Any:
-            reading = FileOptions(**{name: kwargs.pop(f"file_{name}") for name in names})
-            return command(*args, reading=reading, **kwargs)
-
-        for name in reversed(names):
-            metavar, text = _FILE_OPTIONS[name]
-            click.option(f"--{name}", f"file_{name}", metavar=metavar, help=text)(with_options)
-        return with_options
-
-    return decorate
+def file_options(*names: str) -> Decorator:
+    """Adds these options for reading a file, and passes them on as `reading`."""
+    return _gathered("reading", dict, **{name: _FILE_OPTIONS[name] for name in names})
 
 
 labelled_file_options = file_options("subject", "embedding", "encoding")
@@ -113,14 +114,12 @@ def report_bad_photo(photo: Path, error: Exception) -> None:
     click.echo(f"Skipped {click.format_filename(photo)!r}: {error}", err=True)
 
 
-def load_labelled(
-    path: Path | str, model_choice: ModelChoice, reading: FileOptions | None = None
-) -> "Labelled":
+def load_labelled(path: Path | str, model_choice: ModelChoice, reading: FileOptions) -> "Labelled":
     """A labelled file, or a labelled folder with progress and all that is left out on stderr."""
     from veilmatch.files import read_labelled
     from veilmatch.photos.folders import embed_folder, labelled_photos
 
-    options = {name: value for name, value in asdict(reading or FileOptions()).items() if value}
+    options = {name: value for name, value in reading.items() if value}
     if not Path(path).is_dir():
         return read_labelled(path, **options)
     if options:

@@ -1,9 +1,7 @@
 """The entry point: gathers the commands, and turns every failure into a message and exit code 2."""
 
 import gc
-import importlib
 import os
-import pkgutil
 import signal
 import sys
 import threading
@@ -13,7 +11,22 @@ from typing import cast
 
 import click
 
-from veilmatch_cli import commands
+from veilmatch_cli.commands import (
+    accuracy,
+    bench,
+    clients,
+    dedupe,
+    demo,
+    deploy,
+    embed,
+    faces,
+    gallery,
+    gateway,
+    keys,
+    operate,
+    records,
+    signing,
+)
 from veilmatch_cli.output import EXIT_ERROR
 from veilmatch_core.errors import VeilmatchError
 
@@ -24,18 +37,48 @@ def _stop_at_end_of_stdin() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[
+        accuracy.evaluate,
+        accuracy.calibrate,
+        bench.bench,
+        clients.clients,
+        dedupe.dedupe,
+        demo.demo,
+        deploy.init,
+        deploy.serve,
+        deploy.up,
+        deploy.renew,
+        deploy.recover,
+        embed.embed,
+        faces.enrol,
+        faces.import_labelled,
+        faces.verify,
+        faces.identify,
+        faces.subjects,
+        faces.erase,
+        faces.unlock,
+        gallery.gallery,
+        gateway.gateway,
+        keys.rotate_key,
+        keys.keys,
+        operate.status,
+        operate.backup,
+        operate.restore,
+        records.show_subject,
+        records.export,
+        records.audit,
+        signing.jwks,
+        signing.renew_signing_key,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="veilmatch")
 @click.option("--stop-with-stdin", is_flag=True, hidden=True)  # For a child of ours.
 def cli(stop_with_stdin: bool) -> None:
     """Face verification on encrypted templates. Start with `veilmatch demo`."""
     if stop_with_stdin:
         threading.Thread(target=_stop_at_end_of_stdin, daemon=True).start()
-
-
-for _module in pkgutil.iter_modules(commands.__path__):
-    for _command in importlib.import_module(f"{commands.__name__}.{_module.name}").COMMANDS:
-        cli.add_command(_command)
 
 
 def _run() -> int:

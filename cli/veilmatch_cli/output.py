@@ -31,6 +31,16 @@ def report(as_json: bool, value: object, text: str) -> None:
         click.echo(text)
 
 
+def report_table(
+    as_json: bool, value: object, header: Sequence[str], rows: Iterable[Sequence[object]]
+) -> None:
+    """Prints the value as JSON, or else the table that shows it to a person."""
+    if as_json:
+        print_json(value)
+    else:
+        print_table(header, rows)
+
+
 def confirm(consequence: str, yes: bool) -> None:
     """States what cannot be undone. A person at a terminal is asked, and a script is not."""
     click.echo(consequence, err=True)

@@ -9,7 +9,7 @@ import pytest
 
 import veilmatch as vm
 from support import again, new_gallery, people, veilmatch
-from veilmatch_cli.checkpoints import Checkpoints
+from veilmatch_cli.checkpoints import finish_run
 from veilmatch_cli.commands.dedupe import _as_text
 
 
@@ -24,9 +24,9 @@ def test_dedupe_resumes_and_writes_ids_that_stay_text(deployment, client, tmp_pa
         raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        Checkpoints(kept, gallery, None).finish_run(interrupt)
+        finish_run(kept, gallery, None, interrupt)
     with pytest.raises(vm.InvalidFile, match="name a new file"):
-        Checkpoints(kept, new_gallery(client), None).finish_run(interrupt)
+        finish_run(kept, new_gallery(client), None, interrupt)
     kept.write_text(kept.read_text() + '\n{"cursor": "cut sh')
 
     def dedupe(*options):

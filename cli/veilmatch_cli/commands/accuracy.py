@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from veilmatch_cli.connecting import FILE, FILE_OR_FOLDER, FOLDER
 from veilmatch_cli.inputs import (
     FileOptions,
     ModelChoice,
@@ -24,14 +25,13 @@ if TYPE_CHECKING:
     from veilmatch_bench.accuracy import Evaluation, Table
     from veilmatch_core.calibration import Calibration
 
-_INPUT = click.Path(exists=True, path_type=Path)
-_FILE = click.Path(dir_okay=False, path_type=Path)
-_FOLDER = click.Path(file_okay=False, path_type=Path)
 _SAMPLES_FOR_PROGRESS = 10_000
 
 
 @click.command()
-@click.argument("sources", metavar="FILE_OR_FOLDER [FILE]...", type=_INPUT, nargs=-1, required=True)
+@click.argument(
+    "sources", metavar="FILE_OR_FOLDER [FILE]...", type=FILE_OR_FOLDER, nargs=-1, required=True
+)
 @click.option(
     "--scores",
     is_flag=True,
@@ -50,16 +50,16 @@ _SAMPLES_FOR_PROGRESS = 10_000
     type=click.Choice(["all", "paper"]),
     help="Impostors from all pairs (default), or from first samples only, as Kolberg et al.",
 )
-@click.option("--calibration", type=_FILE, help="Use the templates of a gallery calibrated so.")
+@click.option("--calibration", type=FILE, help="Use the templates of a gallery calibrated so.")
 @click.option(
     "--protected",
     is_flag=True,
     help="Also start both servers, and measure agreement, unlinkability and renewability.",
 )
-@click.option("--report", type=_FILE, metavar="OUT.html", help="Write a page with plots.")
-@click.option("--plots", type=_FOLDER, metavar="DIR", help="Write the plots as SVG.")
+@click.option("--report", type=FILE, metavar="OUT.html", help="Write a page with plots.")
+@click.option("--plots", type=FOLDER, metavar="DIR", help="Write the plots as SVG.")
 @click.option(
-    "--write-scores", type=_FOLDER, metavar="DIR", help="Write scores for pyeer and bob.measure."
+    "--write-scores", type=FOLDER, metavar="DIR", help="Write scores for pyeer and bob.measure."
 )
 @labelled_file_options
 @face_model_options
@@ -112,8 +112,8 @@ def evaluate(
         or pairing
         or calibration
         or protected
-        or reading.subject
-        or reading.embedding
+        or reading["subject"]
+        or reading["embedding"]
     ):
         raise click.UsageError(
             "--scores takes one or two files, and no --pairing, --calibration, --protected, "
@@ -121,7 +121,7 @@ def evaluate(
         )
     else:
         found = accuracy.read_scores(
-            *sources, score=score_columns, label=label, encoding=reading.encoding
+            *sources, score=score_columns, label=label, encoding=reading["encoding"]
         )
         result = accuracy.evaluate_scores(*found)
 
@@ -205,11 +205,11 @@ def _with_baselines(result: "Evaluation", folder: Path, model_choice: ModelChoic
 
 
 @click.command()
-@click.argument("source", metavar="FILE_OR_FOLDER", type=_INPUT)
+@click.argument("source", metavar="FILE_OR_FOLDER", type=FILE_OR_FOLDER)
 @click.option(
     "-o",
     "--output",
-    type=_FILE,
+    type=FILE,
     default="calibration.json",
     show_default=True,
     help="Where to write.",
@@ -281,6 +281,3 @@ def _print(tables: Iterable["Table"], notes: Iterable[str]) -> None:
         print_table(table.header, table.rows, table.title)
     for note in notes:
         click.echo(f"\n{note}")
-
-
-COMMANDS = [evaluate, calibrate]

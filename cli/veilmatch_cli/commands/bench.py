@@ -92,6 +92,3 @@ def bench(output: Path | None, as_json: bool, **choices: Any) -> None:
             from veilmatch_bench.timing.plots import write_plots
 
             write_plots(results, output)
-
-
-COMMANDS = [bench]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from veilmatch_cli.connecting import FOLDER, role_option, with_client
-from veilmatch_cli.output import print_json, print_table, report
+from veilmatch_cli.output import report, report_table
 
 if TYPE_CHECKING:
     from veilmatch import Client
@@ -46,10 +46,9 @@ def add(
 def list_clients(client: "Client", as_json: bool) -> None:
     """List clients with their roles and limits."""
     known = client.clients()
-    if as_json:
-        print_json(known)
-        return
-    print_table(
+    report_table(
+        as_json,
+        known,
         ["Client", "State", "Roles", "Calls/s", "Misses/h", "Expires"],
         (
             (
@@ -85,6 +84,3 @@ def resume(client: "Client", name: str, as_json: bool) -> None:
     """Lift the suspension that malformed ciphertexts brought on a client."""
     client.resume_client(name)
     report(as_json, {"resumed": name}, f"Resumed {name!r}")
-
-
-COMMANDS = [clients]

@@ -61,7 +61,7 @@ def dedupe(
     as_json: bool,
 ) -> None:
     """Print the pairs of subjects whose stored templates match, at the search's threshold."""
-    from veilmatch_cli.checkpoints import Checkpoints
+    from veilmatch_cli.checkpoints import finish_run
 
     chosen = client.gallery(gallery)
     if csv_file and resume and csv_file.resolve() == resume.resolve():
@@ -70,7 +70,7 @@ def dedupe(
         raise InvalidArgument(f"--csv: there is no folder {csv_file.parent}")
     with progress_bar("Comparing") as progress:
         if resume:
-            found = Checkpoints(resume, chosen, since).finish_run(progress)
+            found = finish_run(resume, chosen, since, progress)
         else:
             found = chosen.duplicates(since=since, progress=progress)
     name, sets = ("groups", found.groups()) if as_groups else ("pairs", list(map(list, found)))
@@ -80,6 +80,3 @@ def dedupe(
     click.echo(f"{name.capitalize()} found: {len(sets):,}", err=True)
     if resume:
         resume.unlink()
-
-
-COMMANDS = [dedupe]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from veilmatch_cli.connecting import encryption_option
+from veilmatch_cli.connecting import FILE_OR_FOLDER, encryption_option, scheme_option
 from veilmatch_cli.inputs import (
     FileOptions,
     ModelChoice,
@@ -26,15 +26,8 @@ _NEXT = "Next: `veilmatch demo FILE_OR_FOLDER` on your faces, or `veilmatch up d
 
 
 @click.command()
-@click.argument(
-    "source", metavar="[FILE_OR_FOLDER]", type=click.Path(exists=True, path_type=Path), default=None
-)
-@click.option(
-    "--scheme",
-    type=click.Choice(["ckks", "bfv", "ntru"], case_sensitive=False),
-    default="ckks",
-    show_default=True,
-)
+@click.argument("source", metavar="[FILE_OR_FOLDER]", type=FILE_OR_FOLDER, default=None)
+@scheme_option
 @click.option("--security", type=click.Choice([128, 256]), default=128, show_default=True)
 @click.option(
     "--hide-scores/--no-hide-scores",
@@ -121,6 +114,3 @@ def demo(
         if source is None:
             click.echo(_NEXT)
     result.agreement.require(scheme)
-
-
-COMMANDS = [demo]

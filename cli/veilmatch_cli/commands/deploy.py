@@ -14,6 +14,14 @@ from veilmatch_cli.addresses import auth_address_option, db_address_option, requ
 from veilmatch_cli.connecting import FOLDER, config_option
 from veilmatch_cli.passphrases import KEY_VARIABLE, key_passphrase, passphrase, passphrase_option
 from veilmatch_core.errors import ConfigError, InvalidArgument
+from veilmatch_service.folders import (
+    AUTHORITY_KEY,
+    CERTIFICATE,
+    CONFIG,
+    Role,
+    require_unused,
+    split_address,
+)
 
 _PARTIES = ("authserver", "dbserver", "admin")
 _key_passphrase_option = passphrase_option("--passphrase-file", "the secret key", KEY_VARIABLE)
@@ -58,7 +66,6 @@ def init(
     Each folder holds only what its party may have, and works when moved to another machine.
     """
     from veilmatch.folder import create_admin_folder
-    from veilmatch_service.folders import Role, require_unused, split_address
 
     if split_address(db_address) == split_address(auth_address):
         raise InvalidArgument("the two servers need different addresses")
@@ -176,14 +183,14 @@ def renew(folder: Path, config: Path | None) -> None:
     A server and the first administrator renew their own; restart a server afterwards. For another
     client, pass --config DIR/admin: FOLDER then needs only that client's public tls.pem.
     """
-    from veilmatch_service import certificates, folders
+    from veilmatch_service import certificates
 
-    own = (folder / folders.AUTHORITY_KEY).exists()
+    own = (folder / AUTHORITY_KEY).exists()
     if not own and config is None:
         raise InvalidArgument(f"{folder} holds no authority; pass --config DIR/admin")
     role = certificates.identity_of(folder).role
     certificates.Authority.load(folder if own or config is None else config, role).renew(folder)
-    click.echo(f"Renewed {folder / folders.CERTIFICATE}")
+    click.echo(f"Renewed {folder / CERTIFICATE}")
 
 
 @click.command()
@@ -202,7 +209,6 @@ def recover(party: str, folder: Path, saved: Path, **options: Any) -> None:
     its config.toml there, give the addresses as for init. The other parties change nothing.
     """
     from veilmatch_cli import recovery
-    from veilmatch_service.folders import CONFIG, Role
 
     if has_settings := (saved / CONFIG).exists():
         require_same_addresses(saved, party)
@@ -211,6 +217,3 @@ def recover(party: str, folder: Path, saved: Path, **options: Any) -> None:
     if not has_settings:
         click.echo(f"No settings were saved. Check the addresses and the rest in {folder / CONFIG}")
     click.echo("\n".join(steps))
-
-
-COMMANDS = [init, serve, up, renew, recover]

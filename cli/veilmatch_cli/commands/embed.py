@@ -4,13 +4,14 @@ from pathlib import Path
 
 import click
 
+from veilmatch_cli.connecting import FILE, FILE_OR_FOLDER
 from veilmatch_cli.inputs import ModelChoice, face_model_options, load_labelled
 from veilmatch_core.errors import InvalidArgument
 
 
 @click.command()
-@click.argument("source", metavar="FILE_OR_FOLDER", type=click.Path(exists=True, path_type=Path))
-@click.argument("out", metavar="OUT.npz", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("source", metavar="FILE_OR_FOLDER", type=FILE_OR_FOLDER)
+@click.argument("out", metavar="OUT.npz", type=FILE)
 @face_model_options
 def embed(source: Path, out: Path, model_choice: ModelChoice) -> None:
     """Write the embeddings of photos to a labelled file.
@@ -23,13 +24,10 @@ def embed(source: Path, out: Path, model_choice: ModelChoice) -> None:
     if out.suffix.lower() != ".npz" or not out.parent.is_dir():
         raise InvalidArgument(f"the output must be an .npz file in an existing folder, not {out}")
     if source.is_dir():
-        labelled = load_labelled(source, model_choice)
+        labelled = load_labelled(source, model_choice, reading={})
     else:
         model = model_choice.load()
         labelled = Labelled([source.stem], model.embed(source)[None], model.pin)
     write_labelled(out, labelled)
     counts = f"photos: {len(labelled.subjects)}, subjects: {len(set(labelled.subjects))}"
     click.echo(f"Wrote {out} ({counts}) with the model {labelled.model}")
-
-
-COMMANDS = [embed]

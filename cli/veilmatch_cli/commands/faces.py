@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from veilmatch_cli.connecting import with_client
+from veilmatch_cli.connecting import FILE_OR_FOLDER, with_client
 from veilmatch_cli.inputs import (
     FaceFile,
     FileOptions,
@@ -48,13 +48,7 @@ def _faces_in(
 
     if file.suffix.lower() not in SUFFIXES:
         return file
-    saved = read_embeddings(
-        file,
-        gallery.dim,
-        embedding=reading.embedding,
-        encoding=reading.encoding,
-        one_subject=one_subject,
-    )
+    saved = read_embeddings(file, gallery.dim, one_subject=one_subject, **reading)
     return Embeddings(saved.embeddings, saved.model)
 
 
@@ -120,7 +114,7 @@ def _some_of(items: list[str]) -> str:
 
 @click.command("import")
 @click.argument("gallery")
-@click.argument("source", metavar="FILE_OR_FOLDER", type=click.Path(exists=True, path_type=Path))
+@click.argument("source", metavar="FILE_OR_FOLDER", type=FILE_OR_FOLDER)
 @click.option("--include-erased", is_flag=True, help="Also enrol people who were erased.")
 @_unique_option
 @labelled_file_options
@@ -301,6 +295,3 @@ def unlock(client: "Client", gallery: str, subject: str, as_json: bool) -> None:
     """Forget a subject's failed verifications."""
     client.gallery(gallery).unlock(subject)
     report(as_json, {"unlocked": subject}, f"Unlocked {subject!r}")
-
-
-COMMANDS = [enrol, import_labelled, verify, identify, subjects, erase, unlock]

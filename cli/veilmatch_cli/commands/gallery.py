@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from veilmatch_cli.connecting import FILE, FOLDER, config_option, with_client
+from veilmatch_cli.connecting import FILE, FOLDER, config_option, scheme_option, with_client
 from veilmatch_cli.inputs import ModelChoice, face_model_options
-from veilmatch_cli.output import confirm, json_option, print_json, print_table, report, yes_option
+from veilmatch_cli.output import confirm, json_option, report, report_table, yes_option
 
 if TYPE_CHECKING:
     from veilmatch import Client, Gallery, GalleryInfo
-
-SCHEME = click.Choice(["ckks", "bfv", "ntru"], case_sensitive=False)
 
 
 def _setting_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,12 +72,8 @@ def _agrees_to_erase(chosen: "Gallery", retain_days: float, yes: bool) -> bool:
 
 
 def _show(info: "GalleryInfo", as_json: bool) -> None:
-    if as_json:
-        print_json(info)
-    else:
-        print_table(
-            ["Setting", "Value"], ((k, "-" if v is None else v) for k, v in vars(info).items())
-        )
+    rows = ((name, "-" if value is None else value) for name, value in vars(info).items())
+    report_table(as_json, info, ["Setting", "Value"], rows)
 
 
 @click.group()
@@ -89,7 +83,7 @@ def gallery() -> None:
 
 @gallery.command()
 @click.argument("name")
-@click.option("--scheme", type=SCHEME, default="ckks", show_default=True)
+@scheme_option
 @click.option("--dim", type=int, help="Values in an embedding. [the model's, or 512]")
 @face_model_options
 @_setting_options
@@ -117,14 +111,11 @@ def create(
 def list_galleries(client: "Client", as_json: bool) -> None:
     """List the galleries on which this client has a role."""
     galleries = client.galleries()
-    if as_json:
-        print_json(galleries)
-    else:
-        rows = (
-            (g.name, g.scheme, g.dim, "hidden" if g.hide_scores else "visible", g.model or "-")
-            for g in galleries
-        )
-        print_table(["Gallery", "Scheme", "Values", "Scores", "Model"], rows)
+    rows = (
+        (g.name, g.scheme, g.dim, "hidden" if g.hide_scores else "visible", g.model or "-")
+        for g in galleries
+    )
+    report_table(as_json, galleries, ["Gallery", "Scheme", "Values", "Scores", "Model"], rows)
 
 
 @gallery.command()
@@ -186,6 +177,3 @@ def delete(client: "Client", name: str, yes: bool, as_json: bool) -> None:
     )
     client.delete_gallery(name)
     report(as_json, {"deleted": name}, f"Deleted gallery {name!r}")
-
-
-COMMANDS = [gallery]

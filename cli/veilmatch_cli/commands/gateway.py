@@ -11,7 +11,7 @@ import click
 
 from veilmatch_cli.connecting import FILE, FOLDER, config_option, role_option
 from veilmatch_cli.inputs import ModelChoice, face_model_options
-from veilmatch_cli.output import json_option, print_json, print_table, report
+from veilmatch_cli.output import json_option, report, report_table
 from veilmatch_core.errors import MissingExtra
 
 if TYPE_CHECKING:
@@ -165,11 +165,7 @@ def add_token(tokens: "Tokens", name: str, as_json: bool, **terms: Any) -> None:
 @_with_tokens
 def list_tokens(tokens: "Tokens", as_json: bool) -> None:
     """List tokens with their roles and limits."""
-    if as_json:
-        print_json(
-            [{k: v for k, v in vars(held).items() if k != "version"} for held in tokens.all()]
-        )
-        return
+    shown = [{k: v for k, v in vars(held).items() if k != "version"} for held in tokens.all()]
     rows = (
         (
             held.name,
@@ -180,7 +176,7 @@ def list_tokens(tokens: "Tokens", as_json: bool) -> None:
         )
         for held in tokens.all()
     )
-    print_table(["Token", "Roles", "Calls/s", "Misses/h", "Expires"], rows)
+    report_table(as_json, shown, ["Token", "Roles", "Calls/s", "Misses/h", "Expires"], rows)
 
 
 @token.command("revoke")
@@ -190,6 +186,3 @@ def revoke_token(tokens: "Tokens", name: str, as_json: bool) -> None:
     """Revoke a token, from its next request."""
     tokens.revoke(name)
     report(as_json, {"revoked": name}, f"Revoked {name!r}")
-
-
-COMMANDS = [gateway]

@@ -1,6 +1,7 @@
 """rotate-key, and keys export, import, protect, list and public."""
 
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,13 +12,13 @@ from veilmatch_cli.connecting import FILE, FOLDER, with_client
 from veilmatch_cli.output import (
     confirm,
     json_option,
-    print_json,
-    print_table,
     progress_bar,
     report,
+    report_table,
     yes_option,
 )
 from veilmatch_cli.passphrases import KEY_VARIABLE, key_passphrase, passphrase, passphrase_option
+from veilmatch_service.folders import Role, read_config, write_private
 
 if TYPE_CHECKING:
     from veilmatch import Client
@@ -33,7 +34,6 @@ _store_passphrase_option = passphrase_option(
 
 def _store(folder: Path, passphrase_file: Path | None) -> "KeyStore":
     from veilmatch_authserver.keys.store import KeyStore
-    from veilmatch_service.folders import Role, read_config
 
     read_config(folder, Role.AUTHSERVER)
     secret = key_passphrase(folder, passphrase_file)
@@ -80,7 +80,6 @@ def export(
 ) -> None:
     """Write the secret keys to FILE, under a passphrase."""
     from veilmatch_authserver.keys.files import to_file
-    from veilmatch_service.folders import write_private
 
     held = _store(folder, key_passphrase_file).require_any()
     write_private(
@@ -126,8 +125,6 @@ def protect(folder: Path, passphrase_file: Path | None, key_passphrase_file: Pat
 @json_option
 def list_keys(folder: Path, key_passphrase_file: Path | None, as_json: bool) -> None:
     """List the ids of the secret keys, oldest first."""
-    from datetime import UTC, datetime
-
     held = [
         {
             "id": key.id,
@@ -136,10 +133,7 @@ def list_keys(folder: Path, key_passphrase_file: Path | None, as_json: bool) -> 
         }
         for key in _store(folder, key_passphrase_file).all()
     ]
-    if as_json:
-        print_json(held)
-    else:
-        print_table(["Key", "Security", "Created"], (list(key.values()) for key in held))
+    report_table(as_json, held, ["Key", "Security", "Created"], ([*key.values()] for key in held))
 
 
 @keys.command()
@@ -150,6 +144,3 @@ def public(client: "Client", file: Path, as_json: bool) -> None:
     key = client.public_key()
     file.write_bytes(key.seal_bytes)
     report(as_json, {"key_id": key.id, "security": key.security}, key.id)
-
-
-COMMANDS = [rotate_key, keys]

@@ -75,6 +75,3 @@ def restore(file: Path, folder: Path, as_json: bool, **options: Any) -> None:
         f"templates, under key {', '.join(done.key_ids)}"
     )
     report(as_json, done, text)
-
-
-COMMANDS = [status, backup, restore]

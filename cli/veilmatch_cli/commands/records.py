@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from veilmatch_cli.connecting import with_client
-from veilmatch_cli.output import print_json, print_table
+from veilmatch_cli.output import print_json, report_table
 
 if TYPE_CHECKING:
     from veilmatch import AuditEvent, Client
@@ -25,12 +25,9 @@ def _cell(value: object) -> object:
 def show_subject(client: "Client", gallery: str, subject: str, as_json: bool) -> None:
     """Show a subject's templates, last match and lock state. Times are in UTC."""
     record = client.gallery(gallery).subject(subject)
-    if as_json:
-        print_json(record)
-        return
     fields = {k: v for k, v in vars(record).items() if k not in ("templates", "template_times")}
     fields |= {f"template {template}": time for template, time in record.template_times.items()}
-    print_table(["Field", "Value"], ((name, _cell(value)) for name, value in fields.items()))
+    report_table(as_json, record, ["Field", "Value"], ((k, _cell(v)) for k, v in fields.items()))
 
 
 @click.command()
@@ -67,9 +64,6 @@ def audit(client: "Client", client_name: str | None, as_json: bool, **filters: A
     as keyed pseudonyms.
     """
     events = client.audit(client=client_name, **filters)
-    if as_json:
-        print_json(events)
-        return
     rows = (
         (
             _cell(e.time),
@@ -81,9 +75,8 @@ def audit(client: "Client", client_name: str | None, as_json: bool, **filters: A
         )
         for e in events
     )
-    print_table(["Time (UTC)", "Client", "Action", "Gallery", "Subject", "Outcome"], rows)
-    if len(events) == filters["limit"]:
+    report_table(
+        as_json, events, ["Time (UTC)", "Client", "Action", "Gallery", "Subject", "Outcome"], rows
+    )
+    if len(events) == filters["limit"] and not as_json:
         click.echo(f"For older events, pass --cursor {events[-1].cursor}", err=True)
-
-
-COMMANDS = [show_subject, export, audit]

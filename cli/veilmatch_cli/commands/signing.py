@@ -28,6 +28,3 @@ def renew_signing_key(client: "Client", revoke: bool, as_json: bool) -> None:
     """
     key_id = client.renew_signing_key(revoke=revoke)
     report(as_json, {"key_id": key_id}, f"Results are now signed by key {key_id}")
-
-
-COMMANDS = [jwks, renew_signing_key]
