@@ -1,6 +1,7 @@
 """Model profiles, and the pins that tie a gallery to one.
 
 A pin is `NAME/DIM@sha256:HASH`, with the hash of the recogniser's file as it was loaded.
+docs/photos.md gives the licence of each profile's weights.
 """
 
 import re
@@ -15,7 +16,6 @@ class Weights:
     """An ONNX file: its name in a models folder, and where known its hash and place on the hub."""
 
     file_name: str
-    licence: str
     sha256: str | None = None
     repository: str | None = None
     revision: str | None = None  # The commit of the repository that is downloaded.
@@ -62,25 +62,21 @@ class ModelProfile:
 _ARCFACE = Preprocessing("landmarks", 112, 127.5, 127.5)
 _FACENET = Preprocessing("box", 160, 127.5, 128.0)
 _SFACE = Preprocessing("landmarks", 112, 0.0, 1.0)
-_OWN_LICENCE = "that of the weights you supply"
 
 YUNET = Weights(
     "face_detection_yunet_2023mar.onnx",
-    "MIT",
     "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
     "opencv/face_detection_yunet",
     "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
 )
 _AURAFACE = Weights(
     "glintr100.onnx",
-    "Apache-2.0",
     "a7933ea5330113b01c9b60351d8f4c33003f145d8470ac5f0e52ee2effe25c60",
     "fal/AuraFace-v1",
     "af6d057c9b0ec4071d4c49c80e3539258798b609",
 )
 _EDGEFACE = Weights(
     "edgeface_xs.onnx",
-    "treat as non-commercial",
     "031b356a7f3a26edf42d85b5c1db620559f420797a1986a26e145ec011b7a8bb",
 )
 
@@ -90,9 +86,9 @@ PROFILES = {
         # Measured by the irlume project (archledger/irlume, docs/FAIRNESS.md) on these weights:
         # LFW's strangers pass 0.50 at a rate of 3e-5, and 0.385 at a rate of 1e-4.
         ModelProfile("auraface", _AURAFACE, _ARCFACE, threshold=0.5, threshold_floor=0.385),
-        ModelProfile("arcface", Weights("arcface.onnx", _OWN_LICENCE), _ARCFACE),
-        ModelProfile("facenet", Weights("facenet.onnx", _OWN_LICENCE), _FACENET),
-        ModelProfile("sface", Weights("sface.onnx", _OWN_LICENCE), _SFACE, dim=128),
+        ModelProfile("arcface", Weights("arcface.onnx"), _ARCFACE),
+        ModelProfile("facenet", Weights("facenet.onnx"), _FACENET),
+        ModelProfile("sface", Weights("sface.onnx"), _SFACE, dim=128),
         ModelProfile("edgeface-xs", _EDGEFACE, _ARCFACE, threshold=0.327, identify_threshold=0.5),
     )
 }

@@ -130,6 +130,13 @@ def binary_templates(ranked: Integers) -> Integers:
     return np.hstack([ranked > plane for plane in range(3)]).astype(np.int64)
 
 
+def signed_templates(kind: TemplateKind, ranked: Integers) -> Integers:
+    """Returns integer or binary templates of these quartiles, with each bit as -1 or 1."""
+    if kind is TemplateKind.INTEGER:
+        return integer_templates(ranked)
+    return 2 * binary_templates(ranked) - 1
+
+
 def clear_templates(
     kind: TemplateKind, embeddings: Any, standardisation: Standardisation | None = None
 ) -> UnitVectors:
@@ -140,9 +147,7 @@ def clear_templates(
     units = unit_vectors(as_rows(embeddings))
     if kind is TemplateKind.FLOAT:
         return units
-    ranked = quartiles(units, standardisation)
-    integer = kind is TemplateKind.INTEGER
-    values = integer_templates(ranked) if integer else 2 * binary_templates(ranked) - 1
+    values = signed_templates(kind, quartiles(units, standardisation))
     return UnitVectors(values / np.linalg.norm(values, axis=1, keepdims=True))
 
 

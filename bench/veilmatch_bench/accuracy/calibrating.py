@@ -8,7 +8,7 @@ import numpy as np
 from veilmatch_bench.accuracy.calibration_result import (
     CalibrationResult,
     Group,
-    GroupRates,
+    Rates,
     Search,
     Thresholds,
 )
@@ -103,10 +103,10 @@ def _require_enough(samples: Samples, condition: str = "") -> None:
 
 
 def _group(name: str, part: Samples, whole: Fit, fmr: float) -> Group:
-    def rates(kind: TemplateKind) -> GroupRates:
+    def rates(kind: TemplateKind) -> Rates:
         templates = encode(kind, part, whole.calibration.standardisation)
         threshold = whole.calibration.threshold(kind, fmr)
-        return GroupRates(
+        return Rates(
             whole.group_tails[name][kind].similarity_at(fmr),
             false_match_rate(templates, part, threshold),
             false_non_match_rate(templates, part, threshold),

@@ -27,30 +27,30 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Thresholds:
-    """One kind of template's thresholds. `fmr` is from the check, `fnmr` from all pairs."""
+class Rates:
+    """A threshold for verification, with a measured FMR and FNMR."""
 
     threshold: float
     fmr: Estimate
     fnmr: Estimate | None
+
+
+@dataclass(frozen=True)
+class Thresholds(Rates):
+    """One kind of template's thresholds. `fmr` is from the check, `fnmr` from all pairs."""
+
     searches: Sequence[Search]
 
 
 @dataclass(frozen=True)
-class GroupRates:
-    """The threshold that a group alone would need, and its rates at the one that all are given."""
-
-    threshold: float
-    fmr: Estimate
-    fnmr: Estimate | None
-
-
-@dataclass(frozen=True)
 class Group:
-    """One group's figures, from the comparisons among its own subjects."""
+    """One group's figures, from the comparisons among its own subjects.
+
+    A threshold is the one that the group alone would need. Rates are at the one that all are given.
+    """
 
     subjects: int
-    templates: Mapping[TemplateKind, GroupRates]
+    templates: Mapping[TemplateKind, Rates]
 
 
 @dataclass(frozen=True)

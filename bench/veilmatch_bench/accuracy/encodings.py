@@ -3,20 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilmatch_bench.accuracy.samples import Samples
 from veilmatch_core.arrays import Integers
-from veilmatch_core.templates import (
-    Standardisation,
-    TemplateKind,
-    binary_templates,
-    integer_templates,
-    quartiles,
-)
+from veilmatch_core.templates import Standardisation, TemplateKind, quartiles, signed_templates
 
 Scores = NDArray[np.float32]
 Rows = slice | Integers
@@ -75,9 +68,4 @@ def encode_in_segments(kind: TemplateKind, samples: Samples) -> Templates:
 
 
 def _quantised(kind: TemplateKind, segments: Iterable[Integers]) -> Templates:
-    def coded(batch: Integers) -> NDArray[Any]:
-        if kind is TemplateKind.INTEGER:
-            return integer_templates(batch)
-        return 2 * binary_templates(batch) - 1
-
-    return Templates(np.vstack([coded(batch).astype(np.int8) for batch in segments]))
+    return Templates(np.vstack([signed_templates(kind, part).astype(np.int8) for part in segments]))

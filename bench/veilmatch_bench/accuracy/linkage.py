@@ -1,6 +1,7 @@
 """What a thief of the database can link: stored ciphertexts, and a score that compares them."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -32,15 +33,12 @@ class Stored:
     def read(cls, dbserver: Path, gallery: str, scheme: Scheme) -> Self:
         """From a database server's default database, for a gallery of subjects named by number."""
         database = Database(DatabaseSettings.model_fields["database"].default, dbserver)
-        try:
-            with database.snapshot() as connection:
-                named = select(schema.galleries.c.id).filter_by(name=gallery)
-                gallery_id = connection.execute(named).scalar_one()
-                count = pages.count(connection, gallery_id)
-                held = pages.in_range(connection, gallery_id, 0, count, bodies=True)
-                tenants = templates.in_lanes(connection, gallery_id, range(count * scheme.lanes))
-        finally:
-            database.close()
+        with closing(database), database.snapshot() as connection:
+            named = select(schema.galleries.c.id).filter_by(name=gallery)
+            gallery_id = connection.execute(named).scalar_one()
+            count = pages.count(connection, gallery_id)
+            held = pages.in_range(connection, gallery_id, 0, count, bodies=True)
+            tenants = templates.in_lanes(connection, gallery_id, range(count * scheme.lanes))
         lanes = np.vstack([lanes_of(scheme, page.body) for page in held])
         by_subject = sorted(tenants, key=lambda lane: int(tenants[lane][1]))
         return cls(lanes[by_subject], frozenset(page.key_id for page in held))

@@ -4,7 +4,6 @@ import base64
 import io
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -17,13 +16,11 @@ from veilmatch_core.errors import MissingExtra
 try:
     import jinja2
     import matplotlib
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.ticker import FuncFormatter, NullLocator
 except ImportError:
     raise MissingExtra.named("report", "A report with plots") from None
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's.
 _DET_TICKS = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
@@ -65,7 +62,7 @@ def render_svg(plot: Plot) -> bytes:
     return svg.getvalue()
 
 
-def _draw(plot: Plot, axes: "Axes") -> None:
+def _draw(plot: Plot, axes: Axes) -> None:
     xs, ys = ([np.asarray(getattr(line, c), dtype=np.float64) for line in plot.lines] for c in "xy")
     for place, (line, x, y) in enumerate(zip(plot.lines, xs, ys, strict=True)):
         colour = _PALETTE[(place if line.colour is None else line.colour) % len(_PALETTE)]
@@ -82,7 +79,7 @@ def _draw(plot: Plot, axes: "Axes") -> None:
     legend.set_in_layout(False)
 
 
-def _scale(axes: "Axes", which: str, axis: Axis, values: Floats) -> None:
+def _scale(axes: Axes, which: str, axis: Axis, values: Floats) -> None:
     ruler = axes.xaxis if which == "x" else axes.yaxis
     ruler.set_label_text(axis.label if axis.scale == "linear" else f"{axis.label} (%)")
     if axis.scale == "deviate":
