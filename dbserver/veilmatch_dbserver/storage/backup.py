@@ -1,18 +1,19 @@
 """A backup: the tables as of one moment, in a form that either kind of database can restore."""
 
 import hashlib
+import itertools
 import math
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from google.protobuf.message import DecodeError, Message
-from sqlalchemy import Boolean, Connection, MetaData, Table, insert, select, text
+from sqlalchemy import Column, Connection, MetaData, Table, select, text
 
 from veilmatch_core.errors import InvalidFile
-from veilmatch_dbserver.storage import schema
+from veilmatch_dbserver.storage import many_rows, schema
 from veilmatch_dbserver.storage.database import Database
 from veilmatch_dbserver.storage.migrating import migrate
 from veilmatch_proto.v1 import stored_pb2 as pb
@@ -24,6 +25,7 @@ _LENGTH = struct.Struct("<I")
 _DIGEST_BYTES = 32
 _MAX_FRAME_BYTES = 64 << 20
 _MOST_ROWS = 2000
+_CACHE_KIB_FOR_LOADING = 128 << 10  # The indexes of a million templates.
 _ROWS_AT_ONCE = {"ciphertexts": 16, "galleries": 16, "audit": 500, "outcomes": 500}
 _FIELDS = {int: "integer", bool: "integer", float: "real", str: "text", bytes: "blob"}
 
@@ -31,6 +33,16 @@ _FIELDS = {int: "integer", bool: "integer", float: "real", str: "text", bytes: "
 def _framed(message: Message) -> bytes:
     body = message.SerializeToString()
     return _LENGTH.pack(len(body)) + body
+
+
+def _message_of(table: Table, rows: Sequence[Sequence[Any]]) -> pb.BackupRows:
+    message = pb.BackupRows(table=table.name, columns=table.c.keys())
+    add = message.values.add
+    for cell in itertools.chain.from_iterable(rows):
+        value = add()
+        if cell is not None:
+            setattr(value, _FIELDS[type(cell)], int(cell) if type(cell) is bool else cell)
+    return message
 
 
 def _frames_of(connection: Connection) -> Iterator[bytes]:
@@ -44,12 +56,7 @@ def _frames_of(connection: Connection) -> Iterator[bytes]:
         first = select(table).order_by(table.c.id).limit(_ROWS_AT_ONCE.get(table.name, _MOST_ROWS))
         statement = first
         while rows := connection.execute(statement).all():
-            values: list[Any] = [
-                {} if v is None else {_FIELDS[type(v)]: int(v) if isinstance(v, bool) else v}
-                for row in rows
-                for v in row
-            ]
-            yield _framed(pb.BackupRows(table=table.name, columns=table.c.keys(), values=values))
+            yield _framed(_message_of(table, rows))
             statement = first.where(table.c.id > rows[-1].id)
 
 
@@ -80,26 +87,30 @@ def _next_frame(file: BinaryIO, kind: type[M]) -> M:
     return kind.FromString(body)
 
 
-def _rows(frame: pb.BackupRows, table: Table) -> list[dict[str, Any]]:
-    columns = [table.c[name] for name in frame.columns]
-    if sorted(frame.columns) != sorted(table.c.keys()):
+def _rows(frame: pb.BackupRows, table: Table) -> list[tuple[Any, ...]]:
+    """Returns the frame's rows, or raises ValueError unless they fit the table."""
+    values, width = list(frame.values), len(frame.columns)
+    if sorted(frame.columns) != sorted(table.c.keys()) or not 0 < len(values) <= _MOST_ROWS * width:
         raise ValueError
-    if not 0 < len(frame.values) <= _MOST_ROWS * len(columns):
+    columns = (_cells(values[i::width], table.c[name]) for i, name in enumerate(frame.columns))
+    return list(zip(*columns, strict=True))
+
+
+def _cells(values: list[pb.BackupValue], column: Column[Any]) -> list[Any]:
+    kind = column.type.python_type
+    field, held = _FIELDS[kind], [value.WhichOneof("value") for value in values]
+    if set(held) - {None, field}:
         raise ValueError
-    rows: list[dict[str, Any]] = [{} for _ in range(len(frame.values) // len(columns))]
-    for i, value in enumerate(frame.values):
-        column, field = columns[i % len(columns)], value.WhichOneof("value")
-        if field not in (None, _FIELDS[column.type.python_type]) or not math.isfinite(value.real):
-            raise ValueError
-        cell = None if field is None else getattr(value, field)
-        rows[i // len(columns)][column.name] = (
-            bool(cell) if isinstance(column.type, Boolean) else cell
-        )
-    return rows
+    if kind is float and not all(math.isfinite(value.real) for value in values):
+        raise ValueError
+    cells = [has and getattr(value, has) for value, has in zip(values, held, strict=True)]
+    return list(map(bool, cells)) if kind is bool else cells
 
 
 def load(connection: Connection, path: Path) -> None:
     """Replaces every table with the backup's, as its release had them, and migrates from there."""
+    if connection.dialect.name == "sqlite":  # Rows go to random pages of their indexes.
+        connection.exec_driver_sql(f"PRAGMA cache_size = -{_CACHE_KIB_FOR_LOADING}")
     schema.metadata.drop_all(connection)
     connection.exec_driver_sql("DROP TABLE IF EXISTS alembic_version")
     with path.open("rb") as file:
@@ -112,9 +123,8 @@ def load(connection: Connection, path: Path) -> None:
             end = path.stat().st_size - _DIGEST_BYTES
             while file.tell() < end:
                 frame = _next_frame(file, pb.BackupRows)
-                connection.execute(
-                    insert(tables.tables[frame.table]), _rows(frame, tables.tables[frame.table])
-                )
+                table = tables.tables[frame.table]
+                many_rows.insert(connection, table, frame.columns, _rows(frame, table))
         except (ValueError, LookupError, DecodeError, struct.error):
             raise InvalidFile(f"{path} is malformed near byte {file.tell():,}") from None
     migrate(connection)

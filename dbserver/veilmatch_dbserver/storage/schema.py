@@ -148,6 +148,7 @@ subjects = Table(
     Column("matched_ns", BigInteger),
     Column("used_ns", BigInteger, nullable=False),  # The last match or enrolment, in service time.
     Index("subjects_by_use", "gallery_id", "used_ns"),
+    sqlite_with_rowid=False,  # Or reading it in the order of its key would jump between pages.
 )
 
 attempts = Table(

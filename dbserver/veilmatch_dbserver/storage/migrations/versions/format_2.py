@@ -106,6 +106,7 @@ def _record_subjects() -> None:
         sa.Column("gallery_id", sa.BigInteger(), nullable=False),
         sa.Column("matched_ns", sa.BigInteger()),
         sa.Column("used_ns", sa.BigInteger(), nullable=False),
+        sqlite_with_rowid=False,
     )
     connection = op.get_bind()
     enrolled = connection.execute(sa.text("SELECT DISTINCT gallery_id, subject FROM templates"))
