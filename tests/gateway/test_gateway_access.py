@@ -285,6 +285,10 @@ def test_a_failed_start_names_its_cause_and_makes_no_token(deployment, tmp_path)
 
 
 def test_the_benchmarks_verifier(deployment, staff):
-    with http_verifier(deployment.admin, staff.name) as matches:
-        assert (matches("ada", ADA), matches("ada", STRANGER)) == (True, False)
+    with (
+        running_gateway(deployment.admin) as gateway,
+        http_verifier(gateway, staff.name) as matches,
+    ):
+        assert matches("ada", embedding=ADA.tolist())
+        assert not matches("ada", embedding=STRANGER.tolist())
     assert not (deployment.admin / "gateway").exists()

@@ -1,6 +1,7 @@
 """What `veilmatch bench` reports and checks. No test asserts a speed."""
 
 import json
+import shutil
 
 import pytest
 
@@ -10,11 +11,12 @@ from veilmatch_bench.timing.clock import WrongAnswer, timed
 from veilmatch_bench.timing.crowd import Crowd
 
 TINY = ("--runs", 3, "--seconds", 0, "--dim", 128, "--security", 128, "--ntru-size", 16)
+SMALL_JOBS = ("--job-sizes", 24, "--probes", 3)
 
 
 def test_a_small_run_reports_every_part(tmp_path):
     said = veilmatch(
-        "bench", *TINY, "--sizes", "40,100", "--erased", 0.1, "--paper", "-o", tmp_path
+        "bench", *TINY, "--sizes", "40,100", *SMALL_JOBS, "--erased", 0.1, "--paper", "-o", tmp_path
     ).stdout
     report = json.loads((tmp_path / "bench.json").read_text())
     found = {(m["work"], m["system"], m["scores"]) for m in report["measurements"]}
@@ -24,9 +26,29 @@ def test_a_small_run_reports_every_part(tmp_path):
         } <= found
         assert {(w, scheme, None) for w in ("key generation", "encryption", "enrolment")} <= found
         assert ("verification", f"Kolberg et al., {scheme.upper()}", "visible") in found
-    assert report["plan"]["encryption"] == "sealed"
     assert all(size["sample_bytes"] < 3000 for size in report["sizes"][:3])
-    assert {"HTTP gateway", "veilmatch verify"} <= {work for work, _, _ in found}
+    assert {"HTTP gateway", "veilmatch verify", "signed match"} <= {work for work, _, _ in found}
+    sent = {
+        m["encryption"]: m["breakdown"]["client_bytes"]
+        for m in report["measurements"]
+        if (m["work"], m["system"]) == ("verification", "ckks")
+    }
+    assert sent["sealed"] < 3000 < 65536 < report["sizes"][3]["sample_bytes"] < sent["public-key"]
+    jobs = {job["work"]: job for job in report["jobs"]}
+    assert list(jobs) == [
+        "import, with the first search",
+        "search",
+        "identify_many",
+        "unique enrolment",
+        "duplicates of newcomers",
+        "listing",
+        "key rotation",
+        "backup",
+        "veilmatch restore",
+    ]
+    assert set(jobs["key rotation"]["processor_seconds"]) == {"client", "dbserver", "authserver"}
+    assert jobs["key rotation"]["processor_seconds"]["authserver"] > 0
+    assert said.index("Default settings") < said.index("Long jobs") < said.index("Other settings")
     for row in report["measurements"]:
         assert row["yardsticks"] == row["median_ms"] / report["yardstick"]["median_ms"] > 0
     for text in (
@@ -41,13 +63,14 @@ def test_a_small_run_reports_every_part(tmp_path):
     assert {path.name for path in tmp_path.glob("*.png")} == {"search.png", "verification.png"}
 
 
-def test_the_public_key_way_is_timed_when_it_is_asked_for():
-    options = ("--only", "schemes", "--scheme", "ckks", "--encryption", "public-key", "--json")
-    report = json.loads(veilmatch("bench", *TINY, *options).stdout)
-    calls = [m for m in report["measurements"] if m["breakdown"]]
-    assert [m["scores"] for m in calls] == ["hidden", "visible", None]
-    assert all(m["breakdown"]["client_bytes"] > 65536 for m in calls)
-    assert 65536 < report["sizes"][0]["sample_bytes"] < calls[0]["breakdown"]["client_bytes"]
+def test_photos_are_timed_from_a_folder_and_through_the_gateway(tmp_path, faces, monkeypatch):
+    shutil.copytree(faces / "orl" / "s01", tmp_path / "ada", copy_function=shutil.copyfile)
+    monkeypatch.setenv("VEILMATCH_MODELS", str(faces / "models" / "default"))
+    monkeypatch.setenv("VEILMATCH_RECOGNISER", str(faces / "models" / "edgeface_xs.onnx"))
+    options = ("--only", "photos", "--photos", tmp_path, "--json")
+    folder, command, *over_http = json.loads(veilmatch("bench", *TINY, *options).stdout)["jobs"]
+    assert (folder["count"], command["count"], len(over_http)) == (10, 1, 2)
+    assert over_http[1]["processor_seconds"]["gateway"] > 0
 
 
 def test_a_wrong_answer_stops_the_benchmark(deployment, client):
@@ -67,6 +90,8 @@ def test_a_wrong_answer_stops_the_benchmark(deployment, client):
     [
         (("--sizes", "1k"), "whole numbers"),
         (("--sizes", "3"), "16 to"),
+        (("--job-sizes", "3"), "16 to"),
+        (("--only", "photos"), "needs --photos"),
         (("--dim", "2048"), "bfv takes"),
         (("--erased", "2"), "erased share"),
     ],

@@ -31,13 +31,22 @@ class Timing:
         return cls(statistics.median(values), statistics.pstdev(values), len(values))
 
 
-def checked(trial: Trial[T]) -> tuple[float, T]:
-    call, is_right = trial
+def unchecked(call: Callable[[], T]) -> tuple[float, T]:
+    """Returns the seconds that the call took, and its answer, which the caller must check."""
     started = time.perf_counter()
     answer = call()
-    seconds = time.perf_counter() - started
-    if not is_right(answer):
+    return time.perf_counter() - started, answer
+
+
+def require_right(is_right: bool) -> None:
+    if not is_right:
         raise WrongAnswer("a timed answer differs from the clear one")
+
+
+def checked(trial: Trial[T]) -> tuple[float, T]:
+    call, is_right = trial
+    seconds, answer = unchecked(call)
+    require_right(is_right(answer))
     return seconds, answer
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from veilmatch import Client, Identification, Verification
+from veilmatch import Client, Identification, Identifications, TemplateId, Verification
 from veilmatch.local import LocalDeployment
 from veilmatch_bench.timing.clock import Trial
 from veilmatch_core.arrays import Floats
@@ -92,5 +92,19 @@ class Crowd:
 
     def search(self, run: int) -> Trial[Identification]:
         probe = run % len(self.probes)
-        best = sorted(self._hits[probe], key=self._hits[probe].__getitem__, reverse=True)[:5]
+        best = self._best(probe)
         return partial(self.gallery.identify, self.probes[probe]), lambda answer: answer == best
+
+    def batch_search(self, count: int) -> Trial[Identifications]:
+        probes = np.arange(count) % len(self.probes)
+        best = list(map(self._best, probes.tolist()))
+        call = partial(self.gallery.identify_many, self.probes[probes])
+        return call, lambda answers: answers == best
+
+    def enrolment(self, _: int, *, unique: bool = False) -> Trial[TemplateId]:
+        [subject], [embedding] = self.newcomers(1)
+        call = partial(self.gallery.enrol, subject, embedding, unique=unique)
+        return call, lambda template: self.gallery.templates(subject) == [template]
+
+    def _best(self, probe: int) -> list[str]:
+        return sorted(self._hits[probe], key=self._hits[probe].__getitem__, reverse=True)[:5]

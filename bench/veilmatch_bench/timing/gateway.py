@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from veilmatch.local import COMMAND
@@ -53,18 +52,13 @@ def running_gateway(
 
 
 @contextmanager
-def http_verifier(
-    admin_folder: Path, gallery: str
-) -> Iterator[Callable[[str, NDArray[Any]], bool]]:
-    """Yields verify(subject, embedding), which sends JSON over one kept-alive connection."""
-    with (
-        running_gateway(admin_folder) as gateway,
-        closing(HTTPConnection(urlsplit(gateway.url).netloc, timeout=60)) as connection,
-    ):
+def http_verifier(gateway: RunningGateway, gallery: str) -> Iterator[Callable[..., bool]]:
+    """Yields verify(subject, embedding= or photo=), which sends JSON over one kept connection."""
+    with closing(HTTPConnection(urlsplit(gateway.url).netloc, timeout=60)) as connection:
         headers = {"Authorization": f"Bearer {gateway.token}", "Content-Type": "application/json"}
 
-        def verify(subject: str, embedding: NDArray[Any]) -> bool:
-            body = {"gallery": gallery, "subject": subject, "embedding": embedding.tolist()}
+        def verify(subject: str, **face: list[float] | str) -> bool:
+            body = {"gallery": gallery, "subject": subject, **face}
             connection.request("POST", "/v1/verify", to_json(body), headers)
             response = connection.getresponse()
             reply = json.load(response)

@@ -31,7 +31,12 @@ def search_plot(searches: Iterable[Measurement]) -> Figure:
 
 
 def verification_plot(results: Results) -> Figure:
-    own = [m for m in results.of("verification") if m.security == results.plan.security_levels[0]]
+    plan = results.plan
+    own = [
+        m
+        for m in results.of("verification")
+        if m.security == plan.security_levels[0] and m.encryption in (plan.encryption, None)
+    ]
     bars = {_label(m): m.timing.median_ms for m in own} | {"Yardstick": results.yardstick.median_ms}
     figure = Figure(figsize=(8, 1 + 0.35 * len(bars)), layout="constrained")
     axes = figure.add_subplot(xlabel="Verification (ms)")

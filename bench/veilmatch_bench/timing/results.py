@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from veilmatch import Trace
+from veilmatch.encryption import EncryptionName
 from veilmatch_bench.timing.clock import Timing
 from veilmatch_bench.timing.plan import Plan
 
@@ -46,6 +47,21 @@ class Measurement:
     scores: str | None = None  # "hidden" or "visible".
     templates: int = 1
     breakdown: Breakdown | None = None
+    encryption: EncryptionName | None = None  # None for a baseline.
+
+
+@dataclass(frozen=True)
+class Job:
+    """Work that a user waits for, with each process's share. Times are for one run."""
+
+    work: str
+    system: str
+    templates: int  # In the gallery.
+    count: int  # One run handles this many of the unit.
+    unit: str  # Such as "template" or "probe".
+    runs: int
+    seconds: float
+    processor_seconds: dict[str, float]  # By party.
 
 
 @dataclass(frozen=True)
@@ -55,6 +71,7 @@ class Size:
     key_bytes: int
     template_bytes: int
     sample_bytes: int | None = None  # What the client sends for one template.
+    encryption: EncryptionName | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +88,7 @@ class Results:
     plan: Plan
     machine: str
     measurements: list[Measurement] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
     sizes: list[Size] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
     yardstick_seconds: list[float] = field(default_factory=list)  # From all through the run.
@@ -85,6 +103,7 @@ class Results:
     def to_json(self) -> dict[str, Any]:
         document = {"format": FORMAT_VERSION, **dataclasses.asdict(self)}
         del document["yardstick_seconds"]
+        document["plan"]["photos"] = self.plan.photos and str(self.plan.photos)
         document["yardstick"] = vars(self.yardstick)
         for row in document["measurements"]:
             row.update(row.pop("timing"))

@@ -8,8 +8,10 @@ from pathlib import Path
 import psutil
 
 from veilmatch.local import LocalDeployment, temporary_deployment
+from veilmatch.photos.extra import require_extra
+from veilmatch.photos.folders import labelled_photos
 from veilmatch_bench.baselines import Yardstick
-from veilmatch_bench.timing import cluster, interfaces, load, peers, schemes, search
+from veilmatch_bench.timing import cluster, interfaces, jobs, load, peers, schemes, search
 from veilmatch_bench.timing.cores import CAN_PIN
 from veilmatch_bench.timing.crowd import Crowd
 from veilmatch_bench.timing.plan import Plan
@@ -21,6 +23,8 @@ from veilmatch_dbserver.folder import usable_cores
 
 Announce = Callable[[str], None]
 
+_ON_ONE_GALLERY = {"search", "load", "interfaces"}
+
 
 def _machine() -> str:
     info = Path("/proc/cpuinfo")
@@ -30,16 +34,26 @@ def _machine() -> str:
     return f"{processor}, cores in use: {usable_cores()}, Python {platform.python_version()}"
 
 
+def _job_sizes(plan: Plan) -> list[int]:
+    if not {"batches", "upkeep"} & set(plan.parts):
+        return []
+    return [plan.ntru_size] if plan.schemes[0] == "ntru" else sorted(set(plan.job_sizes))
+
+
 def _require_means(plan: Plan) -> None:
+    if plan.photos:
+        require_extra()
+        if importlib.util.find_spec("fastapi") is None:
+            raise MissingExtra.named("gateway", "Timing photos")
+        labelled_photos(plan.photos)
+    largest = max([*plan.sizes, *_job_sizes(plan)])
     if "ray" in plan.parts and importlib.util.find_spec("ray") is None:
         raise MissingExtra.named("ray", "Timing Ray")
     for name in plan.schemes:
         scheme = scheme_for(name, parameters_for(plan.security_levels[0]), plan.dim)
-        needed = max(plan.sizes) * scheme.page_bytes // scheme.lanes
+        needed = largest * scheme.page_bytes // scheme.lanes
         if name != "ntru" and needed > 0.8 * psutil.virtual_memory().available:
-            raise LimitExceeded(
-                f"{max(plan.sizes):,} templates need {needed / 1e9:.0f} GB of free memory"
-            )
+            raise LimitExceeded(f"{largest:,} templates need {needed / 1e9:.0f} GB of free memory")
 
 
 def run(plan: Plan, announce: Announce = lambda step: None) -> Results:
@@ -50,18 +64,26 @@ def run(plan: Plan, announce: Announce = lambda step: None) -> Results:
         announce(title)
         peers.sample_yardstick(results, yardstick)
 
+    parts = set(plan.parts)
     levels = plan.security_levels if "schemes" in plan.parts else plan.security_levels[:1]
-    for security in levels if set(plan.parts) - {"baselines", "ray"} else ():
+    for security in levels if {"schemes", *_ON_ONE_GALLERY} & parts else ():
         step(f"Starting three processes at {security} bits")
         with temporary_deployment(
             security, public_key_clients=plan.public_key_clients
         ) as deployment:
             if "schemes" in plan.parts:
                 step(f"Keys, encryption, verification and enrolment at {security} bits")
-                with deployment.client(encryption=plan.encryption) as client:
-                    schemes.measure(results, deployment, client, security)
-            if security == plan.security_levels[0]:
+                schemes.measure(results, deployment, security)
+            if security == plan.security_levels[0] and _ON_ONE_GALLERY & parts:
                 _galleries(results, deployment, step)
+    for size in _job_sizes(plan):
+        step(f"Long jobs on {size:,} templates")
+        jobs.measure(results, size)
+    if plan.photos:
+        from veilmatch_bench.timing import photos
+
+        step("Photos")
+        photos.measure(results, plan.photos)
     if "baselines" in plan.parts:
         step("Baselines")
         peers.measure(results)

@@ -1,13 +1,14 @@
 """For each scheme and security level: keys, encryption, verification and enrolment."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from veilmatch import Client, Identification, TemplateId, Verification
+from veilmatch import Identification, Verification
 from veilmatch.encryption import Encryption, PublicKeyEncryption, Sealing
 from veilmatch.local import LocalDeployment
 from veilmatch_authserver.keys.secret_key import SecretKey
@@ -35,20 +36,19 @@ def both_ways(
         timing, answers = timed(plan, trial, warm_ups=1 if work == "search" else 4)
         breakdown = Breakdown.of([answer.trace for answer in answers])
         templates = crowd.size if work == "search" else 1
-        yield Measurement(work, info.scheme, info.security, timing, scores, templates, breakdown)
+        yield Measurement(
+            work, info.scheme, info.security, timing, scores, templates, breakdown, plan.encryption
+        )
     crowd.set_scores("hidden")
 
 
 def enrolment(plan: Plan, crowd: Crowd, security: int) -> Measurement:
-    def trial(_: int) -> Trial[TemplateId]:
-        [subject], [embedding] = crowd.newcomers(1)
-        is_stored = lambda template: crowd.gallery.templates(subject) == [template]  # noqa: E731
-        return partial(crowd.gallery.enrol, subject, embedding), is_stored
-
     size = crowd.size
-    timing, answers = timed(plan, trial)
+    timing, answers = timed(plan, crowd.enrolment)
     breakdown = Breakdown.of([answer.trace for answer in answers])
-    return Measurement("enrolment", crowd.gallery.scheme, security, timing, None, size, breakdown)
+    return Measurement(
+        "enrolment", crowd.gallery.scheme, security, timing, None, size, breakdown, plan.encryption
+    )
 
 
 def _all_keys(security: int) -> tuple[SecretKey, int]:
@@ -62,33 +62,34 @@ def _all_keys(security: int) -> tuple[SecretKey, int]:
     )
 
 
-def measure(results: Results, deployment: LocalDeployment, client: Client, security: int) -> None:
-    """One set of keys serves all three schemes."""
-    plan, random = results.plan, np.random.default_rng()
-    short = dataclasses.replace(plan, runs=5)
+def measure(results: Results, deployment: LocalDeployment, security: int) -> None:
+    """One set of keys serves all three schemes, and both encryptions."""
+    short = dataclasses.replace(results.plan, runs=5)
     generation, [(key, key_bytes), *_] = timed(
         short, lambda _: (partial(_all_keys, security), bool), 0
     )
-    way = _encryption_under(key, plan)
-    for name in plan.schemes:
+    for way, name in itertools.product(results.plan.encryptions, results.plan.schemes):
+        plan = dataclasses.replace(results.plan, encryptions=(way,))
         scheme = scheme_for(name, key.parameters, plan.dim)
-        encryption, [sample, *_] = timed(plan, partial(_encryption, scheme, way, random))
+        trial = partial(_encryption, scheme, _encryption_under(key, plan), np.random.default_rng())
+        encryption, [sample, *_] = timed(plan, trial)
         stored_bytes = scheme.page_bytes // scheme.lanes
-        results.sizes.append(Size(name, security, key_bytes, stored_bytes, sample.ByteSize()))
-        crowd = Crowd(deployment, client, name, plan.dim)
-        crowd.gallery.enrol_many(*crowd.newcomers(16))
-        results.measurements += [
-            Measurement("key generation", name, security, generation),
-            Measurement("encryption", name, security, encryption),
-            *both_ways(plan, "verification", crowd, crowd.verification),
-            enrolment(plan, crowd, security),
-        ]
-        client.delete_gallery(crowd.gallery.name)
+        results.sizes.append(Size(name, security, key_bytes, stored_bytes, sample.ByteSize(), way))
+        with deployment.client(encryption=way) as client:
+            crowd = Crowd(deployment, client, name, plan.dim)
+            crowd.gallery.enrol_many(*crowd.newcomers(16))
+            results.measurements += [
+                Measurement("key generation", name, security, generation, encryption=way),
+                Measurement("encryption", name, security, encryption, encryption=way),
+                *both_ways(plan, "verification", crowd, crowd.verification),
+                enrolment(plan, crowd, security),
+            ]
+            client.delete_gallery(crowd.gallery.name)
 
 
 def _encryption_under(key: SecretKey, plan: Plan) -> Encryption:
     """Returns the plan's way for a client to protect its templates under this key."""
-    if plan.public_key_clients:
+    if plan.encryption == "public-key":
         return PublicKeyEncryption(key.public)
     return Sealing(SealingKey(key.id, key.parameters, key.sealing.public_key, 0, 0))
 

@@ -30,7 +30,7 @@ def _schemes(results: Results) -> Table:
         own = {
             (m.work, m.scores): m
             for m in results.measurements
-            if (m.system, m.security) == (size.system, size.security)
+            if (m.system, m.security, m.encryption) == (size.system, size.security, size.encryption)
         }
         works = [
             ("key generation", None),
@@ -43,6 +43,7 @@ def _schemes(results: Results) -> Table:
             [
                 size.system,
                 str(size.security),
+                size.encryption or "-",
                 *times,
                 _bytes(size.key_bytes),
                 _bytes(size.template_bytes),
@@ -52,6 +53,7 @@ def _schemes(results: Results) -> Table:
     header = [
         "System",
         "Bits",
+        "Samples",
         "Key generation",
         "Encryption",
         "Comparison",
@@ -68,37 +70,75 @@ def _schemes(results: Results) -> Table:
     )
 
 
-def _calls(results: Results) -> Table:
-    rows = []
-    for m in results.measurements:
-        if m.work not in ("key generation", "encryption"):
-            parts, shares = m.breakdown, ["-"] * 3
-            if parts:
-                fractions = (parts.client, parts.network, parts.database, parts.authentication)
-                percents = " ".join(f"{100 * share:2.0f}" for share in fractions)
-                shares = [percents, _bytes(parts.client_bytes), _bytes(parts.server_bytes)]
-            ratio = f"{m.timing.median_ms / results.yardstick.median_ms:,.2f}"
-            rows.append(
-                [
-                    m.work,
-                    m.system,
-                    str(m.security),
-                    m.scores or "-",
-                    f"{m.templates:,}",
-                    _ms(m),
-                    ratio,
-                    *shares,
-                ]
-            )
-    works = list(dict.fromkeys(row[0] for row in rows))
-    rows.sort(key=lambda row: works.index(row[0]))
-    header = ["Work", "System", "Bits", "Scores", "Gallery", "ms", "Y", "Shares", "Sent", "Servers"]
-    title = (
-        "End to end. Shares: % of the time at the client, on its "
-        "link, at the database server and at "
-        "the authentication server. Bytes: sent by the client, and between the servers."
+def _is_default(m: Measurement) -> bool:
+    settings = (m.system, m.security, m.encryption)
+    return settings == ("ckks", 128, "sealed") and m.scores != "visible"
+
+
+def _call(m: Measurement, yardstick_ms: float) -> list[str]:
+    shares = ["-"] * 3
+    if parts := m.breakdown:
+        fractions = (parts.client, parts.network, parts.database, parts.authentication)
+        percents = " ".join(f"{100 * share:2.0f}" for share in fractions)
+        shares = [percents, _bytes(parts.client_bytes), _bytes(parts.server_bytes)]
+    return [f"{m.templates:,}", _ms(m), f"{m.timing.median_ms / yardstick_ms:,.2f}", *shares]
+
+
+def _calls(results: Results) -> tuple[Table, Table]:
+    """Returns the calls with default settings, and all others."""
+    calls = [m for m in results.measurements if m.work not in ("key generation", "encryption")]
+    works, default, others = list(dict.fromkeys(m.work for m in calls)), [], []
+    for m in sorted(calls, key=lambda m: works.index(m.work)):
+        figures = _call(m, results.yardstick.median_ms)
+        if _is_default(m):
+            default.append([m.work, *figures])
+        else:
+            settings = [m.system, str(m.security), m.encryption or "-", m.scores or "-"]
+            others.append([m.work, *settings, *figures])
+    header = ["Gallery", "ms", "Y", "Shares", "Sent", "Servers"]
+    legend = (
+        "Shares: % of the time at the client, on its link, at the database server and at the "
+        "authentication server. Bytes: sent by the client, and between the servers."
     )
-    return Table(title, header, rows)
+    title = "Default settings, end to end: CKKS at 128 bits, sealed samples and hidden scores."
+    return (
+        Table(f"{title} {legend}", ["Work", *header], default),
+        Table(
+            f"Other settings and systems, end to end. {legend}",
+            ["Work", "System", "Bits", "Samples", "Scores", *header],
+            others,
+        ),
+    )
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _jobs(results: Results) -> Table:
+    parties = ("client", "gateway", "dbserver", "authserver")
+    used = [party for party in parties if any(party in j.processor_seconds for j in results.jobs)]
+    works, rows = list(dict.fromkeys(job.work for job in results.jobs)), []
+    for job in sorted(results.jobs, key=lambda job: works.index(job.work)):
+        each_ms = 1000 * job.seconds / job.count
+        shares = [1000 * job.processor_seconds.get(party, 0) / job.count for party in used]
+        figures = (
+            job.seconds,
+            each_ms,
+            results.yardstick.median_ms / each_ms,
+            sum(shares),
+            *shares,
+        )
+        handled = f"{job.count:,} {job.unit}{'s' if job.count > 1 else ''}"
+        rows.append(
+            [job.work, job.system, f"{job.templates:,}", handled, *map(_three_digits, figures)]
+        )
+    title = (
+        "Long jobs, with hidden scores. CPU is the processor's milliseconds for each item, in all "
+        "and by party."
+    )
+    header = ["Work", "System", "Gallery", "Items", "Seconds", "ms each", "Items in Y", "CPU"]
+    return Table(title, [*header, *used], rows)
 
 
 def _figures(results: Results) -> Table:
@@ -113,6 +153,7 @@ def _figures(results: Results) -> Table:
 
 
 def tables(results: Results) -> Iterator[Table]:
-    return (
-        table for table in (_schemes(results), _calls(results), _figures(results)) if table.rows
-    )
+    """Yields the tables that have rows, with the default settings first."""
+    default, others = _calls(results)
+    in_order = (default, _jobs(results), _figures(results), _schemes(results), others)
+    return (table for table in in_order if table.rows)

@@ -7,12 +7,21 @@ from typing import Any
 
 import click
 
-from veilmatch_cli.connecting import encryption_option
 from veilmatch_cli.output import json_option, print_json, print_table
 from veilmatch_core import libraries
 from veilmatch_core.errors import MissingExtra
 
-_PARTS = ("schemes", "search", "load", "interfaces", "baselines", "ray")
+_PARTS = (
+    "schemes",
+    "search",
+    "load",
+    "interfaces",
+    "batches",
+    "upkeep",
+    "photos",
+    "baselines",
+    "ray",
+)
 
 
 def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, ...]:
@@ -26,7 +35,11 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 
 @click.command()
 @click.option(
-    "--only", "parts", multiple=True, type=click.Choice(_PARTS), help="Repeat it. [all but ray]"
+    "--only",
+    "parts",
+    multiple=True,
+    type=click.Choice(_PARTS),
+    help="Repeat it. [all but photos and ray]",
 )
 @click.option(
     "--scheme",
@@ -38,12 +51,30 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option(
     "--security", "security_levels", multiple=True, type=click.Choice([128, 256]), help="[both]"
 )
-@encryption_option
+@click.option(
+    "--encryption",
+    "encryptions",
+    multiple=True,
+    type=click.Choice(["sealed", "public-key"], False),
+    help="The first serves all parts, and a second only the table of schemes. [both]",
+)
 @click.option("--dim", type=int, help="Values in an embedding. [512]")
 @click.option(
     "--sizes", callback=_numbers, metavar="N,N", help="Galleries to search. [1024,4096,16384]"
 )
 @click.option("--ntru-size", type=int, help="The gallery to search under NTRU. [1000]")
+@click.option(
+    "--job-sizes",
+    callback=_numbers,
+    metavar="N,N",
+    help="Galleries for the parts batches and upkeep. [1000,10000]",
+)
+@click.option("--probes", type=click.IntRange(1, 10_000), help="Faces in a batch. [32]")
+@click.option(
+    "--photos",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Also time photos, from this folder with a subfolder for each person.",
+)
 @click.option("--erased", type=float, help="Erase this share of each gallery before searching it.")
 @click.option("--runs", type=click.IntRange(3), help="Runs of a quick call. [40]")
 @click.option("--seconds", type=click.FloatRange(0), help="Time for the runs of a slow call. [1.5]")
@@ -65,7 +96,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 def bench(output: Path | None, as_json: bool, **choices: Any) -> None:
     """Time three real processes beside baselines, and check every answer.
 
-    The default run takes under two minutes. Leave the machine alone meanwhile.
+    The default run takes about two minutes. Leave the machine alone meanwhile.
     """
     libraries.require("The benchmark", "SEAL", "TenSEAL", "Numba")
     from veilmatch_bench.timing import Plan, run
@@ -78,7 +109,7 @@ def bench(output: Path | None, as_json: bool, **choices: Any) -> None:
     if as_json:
         print_json(results.to_json())
     else:
-        click.echo(f"{results.machine}; {plan.dim} values; {plan.encryption} samples.")
+        click.echo(f"{results.machine}; {plan.dim} values.")
         click.echo(
             f"Y, the yardstick: {results.yardstick.median_ms:.1f} ms for one comparison on TenSEAL."
         )
