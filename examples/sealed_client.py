@@ -44,6 +44,9 @@ def template(scheme: str, embedding: Embedding, calibration: Any = None) -> list
     if scheme == "ckks":
         return [round(value * 2**26) for value in unit]
     quartiles = ranked(unit)
+    spans = Counter(value for value, _ in set(zip(unit, quartiles, strict=True)))
+    if sum(spans[value] > 1 for value in unit) > len(unit) / 4:
+        raise ValueError("the embedding has too many equal values")
     if calibration:
         columns = zip(unit, calibration["mean"], calibration["spread"], strict=True)
         quartiles = ranked([(value - mean) / spread for value, mean, spread in columns])
@@ -53,13 +56,9 @@ def template(scheme: str, embedding: Embedding, calibration: Any = None) -> list
 
 
 def ranked(values: list[float]) -> list[int]:
-    """Returns each value's quartile, unless too many of those depend on the order of a tie."""
+    """Returns each value's quartile. Equal values keep their order."""
     places = {i: at for at, i in enumerate(sorted(range(len(values)), key=values.__getitem__))}
-    quartiles = [4 * places[i] // len(values) for i in range(len(values))]
-    spans = Counter(value for value, _ in set(zip(values, quartiles, strict=True)))
-    if sum(spans[value] > 1 for value in values) > len(values) / 4:
-        raise ValueError("the embedding has too many equal values")
-    return quartiles
+    return [4 * places[i] // len(values) for i in range(len(values))]
 
 
 def digest(label: str, *parts: bytes) -> bytes:

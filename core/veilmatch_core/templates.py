@@ -108,12 +108,15 @@ def quartile_of_rank(dim: int) -> Integers:
 def quartiles(
     units: UnitVectors, standardisation: Standardisation | None = None, first_row: int | None = None
 ) -> Integers:
-    """Returns each value's quartile, 0 to 3, within its own row. It refuses too many ties."""
+    """Returns each value's quartile, 0 to 3, within its own row. It refuses too many ties.
+
+    No refusal depends on the standardisation. Whoever relays a challenge can make one up, and
+    would read a value of the embedding from whether the device answers.
+    """
     values: Floats = units
     _refuse_ties(values, first_row)
     if standardisation is not None:
         values = (units - standardisation.mean) / standardisation.spread
-        _refuse_ties(values, first_row)
     ranked = np.empty(units.shape, dtype=np.int64)
     order = np.argsort(values, axis=1, kind="stable")
     np.put_along_axis(ranked, order, quartile_of_rank(units.shape[1])[None], axis=1)

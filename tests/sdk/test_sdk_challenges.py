@@ -4,6 +4,7 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +16,7 @@ from signed import claims_of
 from support import SCHEMES, again, new_gallery, people, raw
 from veilmatch import Sealed, device
 from veilmatch_proto.v1 import database_pb2 as pb
+from veilmatch_proto.v1.challenges_pb2 import Challenge
 from veilmatch_service import certificates, challenges
 from veilmatch_service.challenges import ANSWER, CHALLENGE
 from veilmatch_service.folders import Role
@@ -130,6 +132,20 @@ def test_the_relay_cannot_alter_a_challenge(users):
     text = edited(ANSWER, text, lambda message: setattr(message, "challenge_id", real_id))
     with pytest.raises(vm.InvalidAnswer, match="does not open"):
         users.enrol("mallory", Sealed(text))
+
+
+def test_a_made_up_calibration_does_not_decide_whether_the_device_answers(client):
+    """Rounding ties a quarter of the values, and one more if the face's next value is near zero."""
+    gallery, face = new_gallery(client, "bfv"), ADA / np.linalg.norm(ADA)
+    mean, spread = np.zeros(512), np.ones(512)
+    mean[:128], mean[128], spread[128] = 2.0**60, 2.0**48, 2.0**-12
+    made_up = Challenge(mean=mean, spread=spread)
+    shown = edited(CHALLENGE, gallery.challenge("verify", "ada"), lambda c: c.MergeFrom(made_up))
+    for value in (0.1, 0):
+        face[128] = value
+        text = device.seal(shown, face, action="verify", authority=authority_of(gallery))
+        with pytest.raises(vm.ChallengeExpired, match="not issued here"):
+            gallery.verify("ada", Sealed(text))
 
 
 def test_no_altered_answer_passes_or_counts_against_the_backend_or_the_subject(client, tmp_path):

@@ -29,11 +29,10 @@ export function templateOf(
 ): number[] {
   const unit = unitVector(embedding, dim);
   if (scheme === "ckks") return unit.map((value) => Math.round(value * CKKS_SCALE));
-  let quartiles = quartilesOf(unit); // The ties are checked before the standardisation too.
-  if (standardisation) {
-    const { mean, spread } = standardisation;
-    quartiles = quartilesOf(unit.map((value, i) => (value - mean[i]) / spread[i]));
-  }
+  // No refusal depends on the standardisation. Whoever relays a challenge can make one up, and
+  // would read a value of the embedding from whether the device answers.
+  refuseTies(unit);
+  const quartiles = quartilesOf(standardisation ? standardised(unit, standardisation) : unit);
   if (scheme === "bfv") return quartiles.map((quartile) => 2 * quartile - 3);
   return [0, 1, 2].flatMap((plane) => quartiles.map((quartile) => Number(quartile > plane)));
 }
@@ -62,18 +61,27 @@ function unitVector(embedding: ArrayLike<number>, dim: number): number[] {
   return scaled.map((value) => value / length);
 }
 
-/** Returns each value's quartile, 0 to 3, unless too many of those depend on the order of a tie. */
-function quartilesOf(values: number[]): number[] {
+function standardised(unit: number[], { mean, spread }: Standardisation): number[] {
+  return unit.map((value, i) => (value - mean[i]) / spread[i]);
+}
+
+/** Ties across a quartile's edge are ranked by position, which says nothing about a face. */
+function refuseTies(values: number[]): void {
   const dim = values.length;
-  const order = [...values.keys()].sort((i, j) => values[i] - values[j]); // Sorting is stable.
+  const sorted = Float64Array.from(values).sort();
   const tiedAtEdges = [1, 2, 3]
     .map((quarter) => Math.ceil((quarter * dim) / 4))
-    .filter((edge) => values[order[edge - 1]] === values[order[edge]])
-    .map((edge) => values[order[edge]]);
+    .filter((edge) => sorted[edge - 1] === sorted[edge])
+    .map((edge) => sorted[edge]);
   if (values.filter((value) => tiedAtEdges.includes(value)).length > dim / 4) {
     throw new InvalidEmbedding("the embedding has too many equal values to be ranked");
   }
-  const quartiles = new Array<number>(dim);
-  for (const [place, i] of order.entries()) quartiles[i] = Math.floor((4 * place) / dim);
+}
+
+/** Returns each value's quartile, 0 to 3. Equal values keep their order, as sorting is stable. */
+function quartilesOf(values: number[]): number[] {
+  const order = [...values.keys()].sort((i, j) => values[i] - values[j]);
+  const quartiles = new Array<number>(values.length);
+  for (const [place, i] of order.entries()) quartiles[i] = Math.floor((4 * place) / values.length);
   return quartiles;
 }

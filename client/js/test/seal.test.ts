@@ -121,6 +121,16 @@ test("bad arguments are typed errors", async () => {
   expect(await outcome(challenge, Float32Array.from(embedding), options)).toBe("sealed");
 });
 
+test("a made-up calibration does not decide whether an embedding is refused", () => {
+  // Rounding ties a quarter of the values, and one more if the third value is near zero.
+  const mean = [2 ** 60, 2 ** 60, 2 ** 48, 0, 0, 0, 0, 0];
+  const spread = [1, 1, 2 ** -12, 1, 1, 1, 1, 1];
+  for (const third of [3, 0]) {
+    const template = templateOf([1, 2, third, 4, 5, 6, 7, 8], "bfv", 8, { mean, spread });
+    expect(template).toEqual([-3, -3, -1, -1, 1, 1, 3, 3]);
+  }
+});
+
 test("a page without WebCrypto is told to use HTTPS", async () => {
   vi.stubGlobal("crypto", {});
   expect(await outcome(challenge, embedding, options)).toBe("InsecureContext");
