@@ -243,6 +243,19 @@ def test_the_device_checks_the_key_and_the_action(users, tmp_path, monkeypatch):
         device.seal(challenge, ADA, action="enrol", authority=ours)
 
 
+def test_the_device_answers_only_for_the_gallery_and_the_subject_that_it_expects(client, users):
+    expected = {"action": "enrol", "authority": authority_of(users), "gallery": users.name}
+    decoys = new_gallery(client)
+    with pytest.raises(vm.InvalidChallenge, match="another gallery"):
+        device.seal(decoys.challenge("enrol", 7), STRANGER, **expected)
+    with pytest.raises(vm.InvalidChallenge, match="another subject"):
+        device.seal(users.challenge("enrol", 8), STRANGER, subject=7, **expected)
+    for subject in (7, "Zoe\u0308"):
+        text = device.seal(users.challenge("enrol", subject), STRANGER, subject=subject, **expected)
+        users.enrol(subject, Sealed(text))
+        assert users.verify(subject, STRANGER)
+
+
 def test_the_longest_challenge_and_answer_fit_the_limit(client):
     name, face = "\U0001f600" * 256, people(1, 2048)[0]
     calibration = skewed_calibration(1024)

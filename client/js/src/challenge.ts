@@ -16,7 +16,7 @@ export interface Expectations {
   action: Action;
   /** The text of authserver-authority.pem. Ship it with your code, and never with a challenge. */
   authority: string;
-  /** If given, a challenge for another gallery is refused. */
+  /** If given, another gallery is refused. Give it: hits among a backend's decoys show the face. */
   gallery?: string | undefined;
   /** If given, a challenge for another subject is refused. */
   subject?: string | number | undefined;

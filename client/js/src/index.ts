@@ -2,7 +2,7 @@
  * Seals a face on the user's own device, so that no server sees it.
  *
  * ```js
- * const answer = await seal(challenge, embedding, { action: "verify", authority });
+ * const answer = await seal(challenge, embedding, { action: "verify", gallery: "staff", authority });
  * ```
  *
  * The project's docs/wire-format.md explains each step.
