@@ -138,7 +138,8 @@ def test_hits_are_ordered_across_shards_as_by_one_server(cluster):
     assert cluster.single.identify(cluster.gallery, FACES[TWINS[0]]) == BEST_FIRST
 
 
-def test_probes_that_share_a_search_keep_their_hits_and_their_lanes(cluster):
+def test_probes_that_share_a_search_keep_their_hits_and_their_lanes(cluster, monkeypatch):
+    monkeypatch.setattr(hidden, "MAX_HITS", 2)  # It holds for each probe alone.
     gallery, single = cluster.gallery, cluster.single
     probes = [
         Probe(

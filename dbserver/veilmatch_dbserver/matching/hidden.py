@@ -1,6 +1,8 @@
 """Decisions on scores that neither server sees."""
 
 import itertools
+import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +15,7 @@ from veilmatch_dbserver.matching.decider import Decider
 from veilmatch_dbserver.matching.ordering import EncryptedHit, Ordering
 from veilmatch_dbserver.scores import EncryptedScores, Found, Scan
 
-MAX_HITS = 100_000
+MAX_HITS = 100_000  # For each probe.
 _PACE = Pace(COMPARED_AT_ONCE, 1)  # What one round keeps is then still in the processor's cache.
 
 
@@ -34,15 +36,15 @@ class HiddenDecider(Decider[EncryptedScores]):
 
     def decide(self, batches: Sequence[Batch], threshold: float) -> Found[EncryptedScores]:
         """Carries the rounds of several batches at a time, and returns their hits in order."""
-        counts = list[int]()
+        hits_by_probe, counting = Counter[int](), threading.Lock()
 
         def carry(batch: Batch) -> Found[EncryptedScores]:
             turn = batch.begin(threshold)
             while isinstance(turn, list):
                 turn = batch.answer([self._reply_to(batch, *each) for each in enumerate(turn)])
-            if self.limits_hits and turn.hits:
-                counts.append(len(turn.hits))
-                if sum(counts) > MAX_HITS:
+            with counting:
+                hits_by_probe.update(hit.scores.probe for hit in turn.hits)
+                if self.limits_hits and max(hits_by_probe.values(), default=0) > MAX_HITS:
                     raise LimitExceeded(
                         f"more than {MAX_HITS:,} templates hit; raise the search's threshold"
                     )
