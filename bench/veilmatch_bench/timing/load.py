@@ -67,6 +67,7 @@ def _use_workers(deployment: LocalDeployment, crowd: Crowd, workers: int) -> Non
         deployment.workers = workers
         deployment.start()
         checked(crowd.search(0))
+    if workers > 1:
         _throughput(crowd, SECONDS_BETWEEN_SURVEYS + 1, _CLIENT_THREADS_FOR_A_WORKER * workers)
 
 
