@@ -13,10 +13,12 @@ import pytest
 from PIL import Image, ImageOps
 from playwright.sync_api import expect, sync_playwright
 
-from gateway.console import SIZES, opened
-from support import again, new_gallery, on_host, people
+from gateway.console import SIZES, as_file, opened
+from support import again, eventually, new_gallery, on_host, people
 from veilmatch.gateway.tokens import Tokens
 from veilmatch_bench.timing.gateway import running_gateway
+from veilmatch_core.calibration import Calibration, Tail
+from veilmatch_core.templates import Standardisation, TemplateKind
 
 MARKUP = "<img src=x onerror=alert(1)>"
 ADA, BOB, STRANGER = people(3)
@@ -74,6 +76,9 @@ def test_an_outcome_stays_with_its_face(console, new_token, staff, deployment):
     console.sign_in(new_token(f"administer:{staff.name}"), staff)
     console.send("Verify", "ada")
     console.shows("No decision", "Press “Start camera” or “Choose a file” first.")
+    page.evaluate("() => { navigator.mediaDevices.getUserMedia = () => Promise.reject(); }")
+    console.press("Start camera")
+    console.shows("No decision", "The camera did not start.")
     with console.slow_link("verify"):
         console.send("Verify", face=again(ADA))
         console.shows("Verifying…")
@@ -241,7 +246,7 @@ def test_signing_out_clears_and_stops_everything(console, new_token, staff, gate
     console.press("New gallery")
     console.field("Name").fill("secret project")
     Tokens(gateway.state).revoke(Tokens(gateway.state).recognise(brief).name)
-    console.press("Create")
+    page.keyboard.press("Enter")  # The dialog is gone already if a check of health came first.
     expect(page.get_by_role("alert")).to_contain_text("unknown or was revoked")
     assert page.evaluate("track.readyState") == "ended"
     console.sign_in(token)
@@ -331,7 +336,13 @@ def test_duplicates_are_reviewed(console, new_token, staff):
     staff.enrol_many(["ada 2", "bob", "bob "], [again(ADA), BOB, again(BOB)])
     pairs = console.page.locator(".pairs > li")
     console.sign_in(new_token(f"administer:{staff.name}"), staff, "duplicates")
-    console.press("Find duplicates")
+    with console.slow_link("duplicates"):
+        console.press("Find duplicates")
+        console.press("Stop")
+    console.lose_next_reply("duplicates")
+    console.press("Continue")
+    expect(console.page.get_by_role("alert")).to_contain_text("No reply came")
+    console.press("Continue")
     expect(console.page.locator("#duplicates")).to_contain_text("Finished: 4 templates.")
     expect(pairs).to_have_count(2)
     pairs.filter(has_text="ada").get_by_role("button", name="Set aside").click()
@@ -375,6 +386,7 @@ def test_settings_are_seen_and_changed(console, new_token, client):
     console.press("Save")
     console.shows("Not done", "Ask whoever runs the servers.", at=console.notice)
     console.press("Undo edits")
+    eventually(lambda: gallery.preview_retention(1e-9))
     days.fill("0.000000001")
     console.press("Save")
     expect(console.question).to_contain_text(f"Erase 1 subject from the gallery {name} now?")
@@ -383,6 +395,26 @@ def test_settings_are_seen_and_changed(console, new_token, client):
     console.press("Delete gallery")
     console.press("Delete for good")
     expect(page.get_by_role("heading", name="No gallery yet")).to_be_visible()
+
+
+def test_a_calibration_and_a_fixed_threshold_take_turns(console, new_token, client):
+    tails = dict.fromkeys(TemplateKind, Tail((0.5, 1e-2, 1e-4), (0.0, 0.2, 0.4)))
+    calibration = Calibration(512, "m", Standardisation(ADA * 0, ADA * 0 + 0.1), tails, 40)
+    gallery, in_effect = new_gallery(client), console.page.locator("#in-effect")
+    console.sign_in(new_token(f"administer:{gallery.name}"), gallery, "settings")
+    console.field("Calibration").set_input_files(as_file(b"{}"))
+    console.press("Save")
+    console.shows("Not done", "This file is not a calibration.", at=console.notice)
+    console.field("Calibration").set_input_files(as_file(calibration.to_json().encode()))
+    console.press("Save")
+    expect(in_effect).to_contain_text("from the calibration at a rate of 0.0001")
+    console.field("Verify threshold").fill("0.55")
+    console.press("Save")
+    expect(in_effect).to_contain_text("Verify threshold0.55Search")
+    console.field("Verify threshold").fill("")
+    console.field("False match rate").fill("0.01")
+    console.press("Save")
+    expect(in_effect).to_contain_text("from the calibration at a rate of 0.01")
 
 
 def test_a_token_is_offered_only_what_it_may_do(console, new_token, staff, gateway):

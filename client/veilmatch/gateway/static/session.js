@@ -45,7 +45,7 @@ async function check(visit) {
     visit.session ??= await call("GET", "session", { seconds: PATIENCE_SECONDS });
     const { grants, ...health } = await status();
     Object.assign(visit, { grants, health });
-    reloadGalleries().then(catchUp);
+    if (!visit.galleries?.isPending) reloadGalleries().then(catchUp);
   } catch (failure) {
     const isOnlyBusy = ["RateLimited", "Overloaded"].includes(failure.name);
     if (!(isOnlyBusy && visit.health)) {

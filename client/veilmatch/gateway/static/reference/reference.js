@@ -94,6 +94,7 @@ function contents(operations) {
   const link = (operation) => h("a", { href: `#${operation.operationId}` }, heading(operation));
   const group = ([tag, members]) => h("div", {}, h("h3", {}, tag), members.map(link));
   return h("nav", { class: "card", "aria-label": "Operations" },
+    h("h2", { class: "unseen" }, "Operations"),
     Object.entries(Object.groupBy(operations, ({ tags }) => tags?.[0] ?? "Other")).map(group));
 }
 

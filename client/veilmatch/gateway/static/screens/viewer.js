@@ -19,7 +19,7 @@ export function viewer() {
       face ? still(face) : h("img", { class: "guide", src: "/static/guide.svg", alt: "" }),
       h("p", { id: "caption" }, face?.name ?? prompt(camera)),
       camera && face && button("Back to the camera", forgetAttempt)),
-    h("figcaption", { id: "result", role: "status" },
+    h("div", { id: "result", role: "status" },
       attempt ? outcome(attempt) : h("p", { class: "hint" }, "The outcome appears here.")));
 }
 
