@@ -235,6 +235,29 @@ def test_models_are_cached_and_checked_by_hash(page, model, model_files):
     assert load(page, model=model.pin.replace("edgeface-xs", "facenet"))[0] == "ConfigError"
 
 
+def test_a_built_page_that_is_isolated_loads_the_model(page, project, model):
+    """On such a page with many cores, ONNX Runtime would start workers that never answer."""
+    run(project, TOOLS / "vite", "build")
+    site = "https://application.test/"
+    headers = {
+        "Cross-Origin-Opener-Policy": "same-origin",
+        "Cross-Origin-Embedder-Policy": "require-corp",
+    }
+
+    def serve(route):
+        route.fulfill(path=project / "dist" / route.request.url.removeprefix(site), headers=headers)
+
+    with page.context.browser.new_page() as built:
+        built.route("**/*", serve)
+        built.add_init_script("Object.defineProperty(navigator, 'hardwareConcurrency', {value: 8})")
+        built.goto(f"{site}index.html")
+        built.evaluate(
+            "it => void FaceModel.load(it).then(({ pin }) => { top.pin = pin })", OPTIONS
+        )
+        assert built.wait_for_function("top.pin", timeout=120_000).json_value() == model.pin
+        assert built.evaluate("crossOriginIsolated")
+
+
 def test_node_embeds_plain_pixels(project, model, portrait, cosine):
     (project / "embed.ts").write_text(
         'import { FaceModel, type Pixels } from "veilmatch/photos";\n'

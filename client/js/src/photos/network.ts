@@ -2,7 +2,7 @@
 
 /// <reference lib="esnext.float16" />
 
-import { InferenceSession, Tensor } from "#onnxruntime";
+import { env, InferenceSession, Tensor } from "#onnxruntime";
 
 export interface Network {
   /** Whether it takes each pixel's colours together, and not one plane for each colour. */
@@ -22,6 +22,9 @@ function inTurn<T>(call: () => Promise<T>): Promise<T> {
 }
 
 export async function loadNetwork(file: Uint8Array): Promise<Network> {
+  // On a cross-origin isolated page it would start workers on the application's own bundle, and
+  // wait for them for ever.
+  env.wasm.numThreads ??= 1;
   // Its failures reach us as errors, so it need not log them.
   const session = await inTurn(() => InferenceSession.create(file, { logSeverityLevel: 4 }));
   const [input] = session.inputMetadata;
