@@ -15,6 +15,7 @@ from veilmatch_core.errors import (
     PermissionDenied,
     Unauthenticated,
     Unavailable,
+    VeilmatchError,
     WrongKey,
 )
 from veilmatch_dbserver.meter import Meter
@@ -40,6 +41,13 @@ Method = Callable[[Stub], Callable[..., Reply]]
 Request = Message | bytes | list[Message]  # A list is sent as a stream.
 
 DEADLINE_SECONDS = 20.0
+
+
+class _NotSent(Exception):
+    """Carries the failure of a round's first step past the choice of another replica."""
+
+    def __init__(self, cause: VeilmatchError) -> None:
+        self.cause = cause
 
 
 class AuthServers:
@@ -95,17 +103,26 @@ class AuthServers:
 
         The first step gives what to keep and what to send. It runs anew for every attempt, so no
         mask or pad is sent twice, to one replica or to two.
+
+        Its own failure ends the round, and is no replica's fault. A step that timed out on a shard
+        may still run there, and would replace what a later one has kept for the reply.
         """
 
         def attempt(stub: Stub) -> tuple[T, Reply]:
-            kept, request = first_step()
+            try:
+                kept, request = first_step()
+            except VeilmatchError as error:
+                raise _NotSent(error) from None
             started, sent = time.perf_counter(), request if isinstance(request, list) else [request]
             reply = method(stub)(iter(sent) if sent is request else request, timeout=seconds)
             self.meter.count_round(sent, reply, started)
             return kept, reply
 
         self.caller.require_waiting()
-        return self._on_any(attempt)
+        try:
+            return self._on_any(attempt)
+        except _NotSent as failure:
+            raise failure.cause from None
 
     def ask(
         self, method: Method[Reply], request: Request, seconds: float = DEADLINE_SECONDS

@@ -5,6 +5,7 @@ Only Ray's delivery of calls is replaced. The other files here run the same code
 
 import pickle
 from concurrent.futures import Future
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from types import SimpleNamespace
@@ -186,6 +187,38 @@ def test_a_round_that_is_tried_again_has_new_masks_and_a_new_nonce(cluster, monk
     masked = np.array(phases) / cluster.single.parameters.modulus
     assert (np.diff(np.sort(masked, axis=0), axis=0) < 1e-4).mean() < 0.2
     assert len({each.nonce for each in requests}) == len(requests)
+
+
+def test_a_shard_that_is_late_with_a_new_request_fails_the_search(cluster, monkeypatch):
+    """If it were asked again, the late one could replace the masks of the request that was sent."""
+    authservers, failures = cluster.spread.backend.authservers, [Unavailable("a replica is down")]
+    renew, answer, late = worker.Worker.renew, worker.Worker.answer, {}
+
+    def failing_once(reply):
+        with suppress(IndexError):
+            if isinstance(reply, pb.GarbledRows):
+                raise failures.pop()
+        return reply
+
+    def late_at_first(shard, search, batch, number):
+        if late:
+            return renew(shard, search, batch, number)
+        late[shard, batch] = number
+        raise Unavailable("the shard did not answer in time")
+
+    def after_the_late_one(shard, search, batch, replies):
+        if (shard, batch) in late:
+            renew(shard, search, batch, late[shard, batch])
+        return answer(shard, search, batch, replies)
+
+    monkeypatch.setattr(authservers, "_links", authservers._links * 3)
+    monkeypatch.setattr(cluster.single.recorder, "tamper", failing_once)
+    monkeypatch.setattr(worker.Worker, "renew", late_at_first)
+    monkeypatch.setattr(worker.Worker, "answer", after_the_late_one)
+    with pytest.raises(Unavailable, match="the shard did not answer"):
+        identify(cluster)
+    monkeypatch.undo()
+    assert identify(cluster) == BEST_FIRST
 
 
 def test_a_shard_that_restarts_fails_the_search_and_draws_new_seeds(cluster):
