@@ -9,6 +9,7 @@ from support import SCHEMES, veilmatch
 from veilmatch_bench.accuracy import calibrate
 from veilmatch_bench.accuracy.linkage import Linkability, Stored, lanes_of
 from veilmatch_bench.accuracy.protected import evaluate_protected
+from veilmatch_core import ntru
 from veilmatch_core.errors import InvalidArgument
 from veilmatch_core.ntru import with_spare_bits
 from veilmatch_core.parameters import parameters_for
@@ -64,7 +65,7 @@ def test_the_coefficients_that_are_read_are_those_of_the_template(name):
     scheme = scheme_for(name, parameters_for(128), 300)
     rows = scheme.templates(people(scheme.lanes, 1, 300)[0])
     if name == "ntru":
-        lanes = lanes_of(scheme, scheme.pack(2048 * with_spare_bits(rows)))
+        lanes = lanes_of(scheme, ntru.pack(2048 * with_spare_bits(rows)))
     else:
         lanes = lanes_of(scheme, scheme.encrypt(NoEncryption(), rows))
     assert np.array_equal(lanes, Stored.unprotected(scheme, rows).fractions)

@@ -146,7 +146,8 @@ def database_view(z, w, bits, count=8000):
     pending, _, reply = run(shares([z] * count, bits), shares([w] * count, bits))
     opened, columns, label = comparison.open_rows(pending, reply), [], 0
     sent = np.zeros((2, bits - 1, count), np.uint32)
-    comparison._join_bytes(sent, np.frombuffer(reply.body, np.uint8).reshape(2, -1, count))
+    body = np.frombuffer(reply.body, np.uint8).reshape(2, -1, count)
+    comparison._join_bytes(sent, body, comparison._bytes_sent(bits - 1))
     for step in range(bits - 1):
         width = bits - 1 - step
         label = (opened[step] >> width * (label & 1) ^ label >> 1) & 2**width - 1

@@ -212,7 +212,7 @@ def test_a_noisy_ntru_ciphertext_is_refused_even_if_it_decrypts(parties, noise):
     ciphertext += np.random.default_rng(0).integers(-noise, noise + 1, ciphertext.shape)
     bits = ntru.without_spare_bits(parties.key.ntru.decrypt(ciphertext)[0], 1536)
     assert np.array_equal(bits[0], honest(scheme)) == (noise == 10)
-    assert_refused_everywhere(parties, "ntru", scheme.pack(ciphertext))
+    assert_refused_everywhere(parties, "ntru", ntru.pack(ciphertext))
 
 
 @pytest.mark.parametrize("name", ["ckks", "bfv", "ntru"])

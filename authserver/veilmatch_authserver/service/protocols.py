@@ -65,7 +65,7 @@ class ProtocolCalls:
         scheme = scheme_from_message(request.scheme, Ntru)
         pads, answer = self._unseal(scheme, request)
         keys = (self._keys.get(key_id).public for key_id in request.to_key_ids)
-        bodies = (scheme.pack(transciphering.encrypt_pads(key, pads)) for key in keys)
+        bodies = (ntru.pack(transciphering.encrypt_pads(key, pads)) for key in keys)
         encrypted = [pb.NtruCiphertexts(body=body) for body in bodies]
         return pb.TranscipherReply(answer=answer, ntru_pads=encrypted)
 
@@ -138,7 +138,7 @@ class ProtocolCalls:
         """Returns padded NTRU templates encrypted anew under the key that is asked for."""
         scheme, padded_messages, _ = self._decrypt_bits(request.padded)
         public_key = self._keys.get(request.to_key_id).public.ntru
-        return pb.NtruCiphertexts(body=scheme.pack(ntru.encrypt(public_key, padded_messages)))
+        return pb.NtruCiphertexts(body=ntru.pack(ntru.encrypt(public_key, padded_messages)))
 
     def _unseal(self, scheme: Scheme, request: pb.TranscipherRequest) -> tuple[PadRows, bytes]:
         """Returns a sealed sample's pads, and the answer to its checks."""

@@ -18,6 +18,7 @@ server gets uniform bits, and the answer. See docs/protocol.md, "Hidden scores".
 
 import math
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -141,9 +142,10 @@ def respond(seeds: SenderSeeds, shares: Shares, choices: Choices) -> GarbledRows
     rows = np.empty((2, *shape), np.uint32)
     _garble(rows, shares.values, _fresh_labels(shape))
     transfers = oblivious_transfer.send(seeds, choices, rows.reshape(2, -1))
-    planes = np.empty(_shape_of_reply(shares), np.uint8)
-    _cut_into_bytes(planes, transfers.padded.reshape(rows.shape))
-    return GarbledRows(transfers.nonce, planes.tobytes())
+    sent = _bytes_sent(shares.steps)
+    body = np.empty((2, len(sent), len(shares.values)), np.uint8)
+    _cut_into_bytes(body, transfers.padded.reshape(rows.shape), sent)
+    return GarbledRows(transfers.nonce, body.tobytes())
 
 
 def finish(pending: Pending, reply: GarbledRows) -> Booleans:
@@ -156,10 +158,10 @@ def finish(pending: Pending, reply: GarbledRows) -> Booleans:
 
 def open_rows(pending: Pending, reply: GarbledRows) -> NDArray[np.uint32]:
     """Database server: returns all that it can read of the reply, which is one row of each step."""
-    shape, count = _shape_of_reply(pending.shares), len(pending.shares.values)
-    wire.require_length(reply.body, math.prod(shape), "list of rows")
+    sent, count = _bytes_sent(pending.shares.steps), len(pending.shares.values)
+    wire.require_length(reply.body, 2 * len(sent) * count, "list of rows")
     padded = np.zeros((2, pending.shares.steps, count), np.uint32)
-    _join_bytes(padded, np.ndarray(shape, np.uint8, reply.body))
+    _join_bytes(padded, np.ndarray((2, len(sent), count), np.uint8, reply.body), sent)
     transfers = Transfers(reply.nonce, padded.reshape(2, -1))
     return oblivious_transfer.receive(pending.receiver, transfers).reshape(-1, count)
 
@@ -183,9 +185,10 @@ def _cut(
     return Shares((cells & (2**precision.bits - 1)).astype(np.uint16), precision.bits)
 
 
-def _shape_of_reply(shares: Shares) -> tuple[int, int, int]:
-    """Returns (2 choices, bytes of a comparison's rows, comparisons). A row has two labels."""
-    return 2, sum(-(-2 * width // 8) for width in range(1, shares.bits)), len(shares.values)
+@cache
+def _bytes_sent(steps: int) -> Integers:
+    """Returns (step, lowest bit) for each byte that is sent: those that hold a row's two labels."""
+    return np.array([(j, bit) for j in range(steps) for bit in range(0, 2 * (steps - j), 8)])
 
 
 def _fresh_labels(shape: tuple[int, int]) -> NDArray[np.uint32]:
@@ -240,27 +243,19 @@ def _follow(labels: Array, rows: Array) -> None:
             labels[i] = (entry ^ pad) & (1 << width) - 1
 
 
-@kernel(writes("uint8", 3), reads("uint32", 3))
-def _cut_into_bytes(planes: Array, rows: Array) -> None:
-    """Writes those bytes of each step's rows that hold its two labels, the lowest first."""
-    _, steps, count = rows.shape
-    for choice in range(2):
-        plane = 0
-        for j in range(steps):
-            for shift in range(0, 2 * (steps - j), 8):
-                for i in range(count):
-                    planes[choice, plane, i] = rows[choice, j, i] >> (shift & 31)
-                plane += 1
+@kernel(writes("uint8", 3), reads("uint32", 3), reads("int64", 2))
+def _cut_into_bytes(body: Array, rows: Array, sent: Array) -> None:
+    """Writes to body[choice, k] the byte that sent[k] names, for every comparison."""
+    for choice, k in np.ndindex(body.shape[:2]):
+        step, bit = sent[k, 0], sent[k, 1] % 32
+        for i in range(body.shape[2]):
+            body[choice, k, i] = rows[choice, step, i] >> bit
 
 
-@kernel(writes("uint32", 3), reads("uint8", 3))
-def _join_bytes(rows: Array, planes: Array) -> None:
+@kernel(writes("uint32", 3), reads("uint8", 3), reads("int64", 2))
+def _join_bytes(rows: Array, body: Array, sent: Array) -> None:
     """Undoes `_cut_into_bytes`, into rows that are zero."""
-    _, steps, count = rows.shape
-    for choice in range(2):
-        plane = 0
-        for j in range(steps):
-            for shift in range(0, 2 * (steps - j), 8):
-                for i in range(count):
-                    rows[choice, j, i] |= planes[choice, plane, i] << (shift & 31)
-                plane += 1
+    for choice, k in np.ndindex(body.shape[:2]):
+        step, bit = sent[k, 0], sent[k, 1] % 32
+        for i in range(body.shape[2]):
+            rows[choice, step, i] |= body[choice, k, i] << bit

@@ -50,7 +50,7 @@ class Ntru(Scheme):
 
     def encrypt(self, encryptor: "Encryptor", rows: Integers) -> bytes:
         """Returns an NTRU ciphertext of each of these templates, one after another."""
-        return self.pack(ntru.encrypt(encryptor.public_key.ntru, ntru.with_spare_bits(rows)))
+        return ntru.pack(ntru.encrypt(encryptor.public_key.ntru, ntru.with_spare_bits(rows)))
 
     def pads_from(self, words: NDArray[np.uint64]) -> PadRows:
         """Returns a uniform bit for each word."""
@@ -64,11 +64,7 @@ class Ntru(Scheme):
         """Returns whether the plane has its number of ones, which is the squared length of bits."""
         return squared_length == int(self.plane_weights[plane])
 
-    def pack(self, ciphertexts: NtruCiphertexts) -> bytes:
-        """Returns the ciphertexts as they are sent and stored, one after another."""
-        return ntru.pack(ciphertexts)
-
     def unpack(self, body: bytes, count: int) -> NtruCiphertexts:
-        """Returns the `count` ciphertexts that `pack` wrote, and refuses any other length."""
+        """Returns the `count` ciphertexts that `ntru.pack` wrote, and refuses any other length."""
         polynomials = ntru.unpack(body, self.blocks, count)
         return NtruCiphertexts(polynomials.reshape(count, self.blocks, ntru.DEGREE))

@@ -51,8 +51,7 @@ def recognise(store: Store, catalog: Catalog, identity: Identity) -> Client:
 
 def _register_admin(store: Store, identity: Identity) -> Client:
     revoked = any(e.kind is Kind.CLIENT and e.ids == [identity.id] for e in store.ledger.entries())
-    with store.database.writing() as connection:
-        revisions.take(connection)
+    with revisions.changing(store.database) as (connection, _):
         known = store.catalog.within(connection).clients
         if identity.id in known:
             return known[identity.id]
@@ -121,8 +120,7 @@ def strike(store: Store, client: Client) -> None:
     """Counts a malformed ciphertext. Whoever could lift a suspension is not suspended."""
     if client.may(None, ClientRole.ADMINISTER):
         return
-    with store.database.writing() as connection:
-        revisions.take(connection)
+    with revisions.changing(store.database) as (connection, _):
         earlier = connection.execute(select(clients.c.strikes).where(clients.c.id == client.id))
         now = time.time()
         times = [min(at, now) for at in json.loads(earlier.scalar_one())]  # A clock can go back.

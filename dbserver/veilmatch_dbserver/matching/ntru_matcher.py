@@ -31,7 +31,7 @@ class NtruMatcher(Matcher[Ntru, NtruCiphertexts]):
 
     def transciphered_pages(self, padded: PaddedRows, reply: pb.TranscipherReply) -> list[bytes]:
         [templates] = self.transciphered_probes(padded, reply)  # A probe is like any template.
-        body, size = self.scheme.pack(templates), self.scheme.page_bytes
+        body, size = ntru.pack(templates), self.scheme.page_bytes
         return [body[at : at + size] for at in range(0, len(body), size)]
 
     def admit(
@@ -80,7 +80,7 @@ class NtruMatcher(Matcher[Ntru, NtruCiphertexts]):
 
     def _pad(self, key_id: str, ciphertexts: NtruCiphertexts) -> tuple[Integers, pb.PaddedBits]:
         pads, padded = ntru_count.pad(self.keyring.evaluator(key_id).public_key, ciphertexts)
-        body = self.scheme.pack(padded)
+        body = ntru.pack(padded)
         return pads, pb.PaddedBits(scheme=self.scheme_id, key_id=key_id, ciphertexts=body)
 
     def _recode(

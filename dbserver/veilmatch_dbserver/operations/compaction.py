@@ -67,8 +67,10 @@ class Compactor:
         matcher, lanes, first = self._backend.matcher(gallery), gallery.scheme.lanes, last[0].number
         held = [(page, lane) for page in last for lane in page.live_lanes]
         ciphertexts = matcher.extract(held) if held else []
-        with self._eraser.replacing(gallery, last), self._database.writing() as connection:
-            revision = revisions.take(connection)
+        with (
+            self._eraser.replacing(gallery, last),
+            revisions.changing(self._database) as (connection, revision),
+        ):
             catalog = self._backend.store.catalog.within(connection)
             now = pages.in_range(connection, gallery.id, first, last[-1].number + 2, bodies=False)
             if (

@@ -22,8 +22,7 @@ def with_first_key(backend: Backend, catalog: Catalog) -> Catalog:
 def make_current(backend: Backend, key_id: str, after: tuple[str, ...]) -> Catalog:
     """Changes nothing if another server has changed the keys first."""
     security = backend.keyring.evaluator(key_id).public_key.parameters.security
-    with backend.store.database.writing() as connection:
-        revisions.take(connection)
+    with revisions.changing(backend.store.database) as (connection, _):
         if backend.store.catalog.within(connection).key_ids == after:
             revision = revisions.change_catalog(connection)
             connection.execute(insert(keys).values(id=key_id, security=security, revision=revision))

@@ -142,8 +142,7 @@ def import_pages(
     if not batch or len(batch) % lanes:
         raise InvalidArgument(f"an import takes full pages, of {lanes} templates each")
     bodies = sample.as_pages(backend.matcher(gallery), len(batch))
-    with backend.store.database.writing() as connection:
-        revision = revisions.take(connection, len(batch))
+    with revisions.changing(backend.store.database, len(batch)) as (connection, revision):
         if after and not templates.owners(connection, gallery.id, [after]):
             outcome = Accepted({}, [], too_early=True)
         else:

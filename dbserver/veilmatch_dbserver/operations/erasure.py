@@ -62,8 +62,7 @@ class Eraser:
     ) -> tuple[int, bool]:
         """Returns how many templates stopped matching, and whether they are purged as well."""
         pseudonym = self._store.pseudonyms.of(subject)
-        with self._store.database.writing() as connection:
-            revision = revisions.take(connection)
+        with revisions.changing(self._store.database) as (connection, revision):
             if not (enrolled := stop_matching(connection, gallery, pseudonym, token, revision)):
                 if not templates.tokens_of(connection, gallery.id, pseudonym):
                     raise unknown_subject(gallery, subject)
@@ -74,8 +73,7 @@ class Eraser:
         return len(enrolled), self.try_to_purge()
 
     def delete_gallery(self, gallery: Gallery, settle: Settle = unrecorded) -> None:
-        with self._store.database.writing() as connection:
-            revisions.change_catalog(connection)
+        with revisions.changing_catalog(self._store.database) as connection:
             connection.execute(update(schema.galleries).filter_by(id=gallery.id).values(name=None))
             settle(connection, None)
             self._store.ledger.record(connection, Kind.GALLERY, gallery.id)
@@ -159,15 +157,13 @@ class Eraser:
         """Deletes a gallery's rows in small transactions, so that other writers get their turn."""
         self._journal_is_clean, remaining = False, True
         while remaining:
-            with self._store.database.writing() as connection:
-                revision = revisions.take(connection)
+            with revisions.changing(self._store.database) as (connection, revision):
                 remaining = bool(
                     templates.delete_some(connection, gallery_id)
                     or pages.delete_some(connection, gallery_id, _PAGES_DELETED_AT_ONCE, revision)
                 )
         self._backend.index.drop(gallery_id)
-        with self._store.database.writing() as connection:
-            revisions.change_catalog(connection)
+        with revisions.changing_catalog(self._store.database) as connection:
             attempts.clear_gallery(connection, gallery_id)
             tombstones.clear_gallery(connection, gallery_id)
             connection.execute(delete(schema.galleries).filter_by(id=gallery_id))

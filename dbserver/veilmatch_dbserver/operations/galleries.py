@@ -51,8 +51,7 @@ def create(
     if reason := weakening.strangers_passing(gallery, given):
         advice = f"{reason}, so create the gallery with a higher one. No call may lower it that far"
         raise weakening.refusal(advice, gallery, given)
-    with store.database.writing() as connection:
-        revisions.take(connection)
+    with revisions.changing(store.database) as (connection, _):
         existing = store.catalog.within(connection).galleries
         if gallery.name in existing:
             raise AlreadyExists(f"there is a gallery {gallery.name!r} already")

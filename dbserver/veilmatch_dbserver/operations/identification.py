@@ -97,8 +97,7 @@ def best_of(
 def begin(store: Store, gallery: Gallery) -> int:
     """Notes that the gallery needs an index from now on, and returns the present revision."""
     if not gallery.searched:
-        with store.database.writing() as connection:
-            revisions.change_catalog(connection)
+        with revisions.changing_catalog(store.database) as connection:
             connection.execute(update(galleries).filter_by(id=gallery.id).values(searched=True))
     with store.database.reading() as connection:
         return revisions.latest(connection)

@@ -40,8 +40,7 @@ def _refresh(backend: Backend, gallery: Gallery, batch: list[Page], key_id: str)
     fresh += [
         page._replace(body=blank, checksum=b"", erased=0, free=0) for page in damaged if page.erased
     ]
-    with backend.store.database.writing() as connection:
-        revision = revisions.take(connection)
+    with revisions.changing(backend.store.database) as (connection, revision):
         left = sum(not pages.replace(connection, page, revision) for page in fresh)
         if damaged:
             pages.mark_damaged(connection, gallery.id, [page.number for page in damaged])

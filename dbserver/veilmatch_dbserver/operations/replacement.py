@@ -40,8 +40,7 @@ def erase_others(
 def record(store: Store, gallery_id: int, pseudonym: bytes, replaced: Replaced) -> None:
     """Writes a committed replacement into the ledger. To do so twice does no harm."""
     entries = [subject_ids(gallery_id, pseudonym, token) for token in replaced.tokens]
-    with store.database.writing() as connection:
-        revisions.take(connection)
+    with revisions.changing(store.database) as (connection, _):
         store.ledger.record(connection, Kind.SUBJECT, *entries, at_least_ns=replaced.newest_ns)
 
 

@@ -81,8 +81,7 @@ class Retention:
 
     def _erase_some(self, gallery: Gallery, unused_since: int) -> None:
         """Chooses and erases in one transaction, so that of several servers only one does it."""
-        with self._store.database.writing() as connection:
-            revision = revisions.take(connection)
+        with revisions.changing(self._store.database) as (connection, revision):
             current = self._store.catalog.within(connection).galleries.get(gallery.name)
             if current is None or (current.id, current.settings) != (gallery.id, gallery.settings):
                 return

@@ -100,8 +100,7 @@ def _move_pages(
 
 def _retire(backend: Backend, old: str) -> bool:
     """False while a page still needs the key. From here on, none can."""
-    with backend.store.database.writing() as connection:
-        revisions.change_catalog(connection)
+    with revisions.changing_catalog(backend.store.database) as connection:
         if pages.count_under_key(connection, old):
             return False
         if connection.execute(delete(keys).filter_by(id=old)).rowcount:
@@ -116,11 +115,9 @@ def _destroy(backend: Backend, old: str, current: str) -> None:
             raise Unavailable(
                 f"{replica} lacks the new key; give it a copy with `veilmatch keys import`"
             )
-    with store.database.writing() as connection:
-        revisions.take(connection)
+    with revisions.changing(store.database) as (connection, _):
         store.ledger.record(connection, Kind.KEY, old)
     for replica in replicas:
         replica.ask(lambda stub: stub.DestroyKey, DestroyKeyRequest(id=old, current_id=current))
-    with store.database.writing() as connection:
-        revisions.change_catalog(connection)
+    with revisions.changing_catalog(store.database) as connection:
         connection.execute(delete(retired_keys).filter_by(id=old))

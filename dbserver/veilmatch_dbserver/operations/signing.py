@@ -72,8 +72,7 @@ def renew(store: Store, settle: Settle, *, revoke: bool) -> str:
 
     Earlier keys stay published until their tokens have expired or, with `revoke`, no longer.
     """
-    with store.database.writing() as connection:
-        revisions.take(connection)
+    with revisions.changing(store.database) as (connection, _):
         old, now_ns = signing_keys.current(connection), time.time_ns()
         grace_ns = 0 if revoke else (TOKEN_SECONDS + _CLOCK_ALLOWANCE_SECONDS) * 10**9
         signing_keys.retire(connection, now_ns + grace_ns)

@@ -1,9 +1,12 @@
 """The one counter that orders all changes. A writing transaction starts by taking from it."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sqlalchemy import Connection, bindparam, select, update
 
+from veilmatch_dbserver.storage.database import Database
 from veilmatch_dbserver.storage.schema import deployment
 
 _TAKE = (
@@ -20,6 +23,13 @@ def take(connection: Connection, count: int = 1) -> int:
     return int(connection.execute(_TAKE, {"count": count}).scalar_one())
 
 
+@contextmanager
+def changing(database: Database, count: int = 1) -> Iterator[tuple[Connection, int]]:
+    """Gives a writing transaction that has taken its numbers, and the highest of them."""
+    with database.writing() as connection:
+        yield connection, take(connection, count)
+
+
 def latest(connection: Connection) -> int:
     """Returns the newest committed revision. Every later change has a higher one."""
     return int(connection.execute(_LATEST).scalar_one())
@@ -30,6 +40,14 @@ def change_catalog(connection: Connection) -> int:
     revision = take(connection)
     connection.execute(update(deployment).values(catalog_revision=revision))
     return revision
+
+
+@contextmanager
+def changing_catalog(database: Database) -> Iterator[Connection]:
+    """Gives a writing transaction after which every server reads the catalog again."""
+    with database.writing() as connection:
+        change_catalog(connection)
+        yield connection
 
 
 def ledger_time_ns(connection: Connection) -> int:

@@ -62,8 +62,7 @@ def drop_erased_names(database: Database) -> int:
             for table in (schema.names, schema.templates)
         )
     if rows > live:
-        with database.writing() as connection:
-            revisions.take(connection)
+        with revisions.changing(database) as (connection, _):
             if database.is_sqlite:
                 for statement in _COPY_LIVE_NAMES:
                     connection.exec_driver_sql(statement)
