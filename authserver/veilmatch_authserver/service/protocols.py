@@ -136,7 +136,7 @@ class ProtocolCalls:
 
     def RefreshBits(self, request: pb.RefreshBitsRequest, context: Context) -> pb.NtruCiphertexts:
         """Returns padded NTRU templates encrypted anew under the key that is asked for."""
-        scheme, padded_messages, _ = self._decrypt_bits(request.padded)
+        _, padded_messages, _ = self._decrypt_bits(request.padded)
         public_key = self._keys.get(request.to_key_id).public.ntru
         return pb.NtruCiphertexts(body=ntru.pack(ntru.encrypt(public_key, padded_messages)))
 
