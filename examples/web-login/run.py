@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -88,8 +87,10 @@ def main(
                 app, log_level="warning", ssl_certfile=certificate, ssl_keyfile=key
             )
             click.echo(f"Open {origin} (Ctrl+C stops it, and deletes all accounts)")
-            with suppress(KeyboardInterrupt):
-                uvicorn.Server(config).run([listener])
+            # Uvicorn stops at either signal. A second one must not cut the deleting short.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.SIG_IGN)
+            uvicorn.Server(config).run([listener])
 
 
 def build_page(npm: str, page: Path, pin: str, authority: Path) -> None:
