@@ -10,13 +10,17 @@ from veilmatch_core.templates import clear_templates
 
 
 def assert_scores(parties, gallery, by_lane, probe):
+    faces = np.array(list(by_lane.values()))
+    templates = clear_templates(gallery.scheme.kind, faces) if by_lane else []
+    assert_scores_of_templates(parties, gallery, dict(zip(by_lane, templates, strict=True)), probe)
+
+
+def assert_scores_of_templates(parties, gallery, by_lane, probe):
     scheme, scores = gallery.scheme, parties.raw_scores(gallery, probe)
     assert sorted(scores) == sorted(by_lane)
     if scores:
-        templates = clear_templates(scheme.kind, np.array([by_lane[lane] for lane in scores]))
-        errors = (
-            np.array(list(scores.values())) - templates @ clear_templates(scheme.kind, probe)[0]
-        )
+        [template] = clear_templates(scheme.kind, probe)
+        errors = [score - by_lane[lane] @ template for lane, score in scores.items()]
         # An exact scheme's noise must stay far inside the half step that rounding forgives.
         assert np.abs(errors).max() < (scheme.step / 8 or 3e-5)
 
@@ -30,12 +34,12 @@ def test_a_gallery_growing_over_every_page_block_and_segment_boundary(parties, s
     gallery, size = parties.gallery(scheme), 0
     sizes = around(1, *(8 << level for level in range(11)), 24, 56, 1000, 4096 + 512 + 8)
     embeddings = people(sizes[-1])
+    templates = clear_templates(gallery.scheme.kind, embeddings)
     for target in sizes:
         parties.fill(gallery, embeddings[size:target], first=size)
         size = target
-        assert_scores(
-            parties, gallery, dict(enumerate(embeddings[:size])), again(embeddings[size - 1])
-        )
+        by_lane = dict(enumerate(templates[:size]))
+        assert_scores_of_templates(parties, gallery, by_lane, again(embeddings[size - 1]))
 
 
 DIMENSIONS = [(s, d) for s in ("ckks", "bfv") for d in (5, 128, 192, 256, 512, 1000, 1024)]
