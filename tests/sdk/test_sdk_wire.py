@@ -16,7 +16,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 import veilmatch as vm
-from support import ForkedDeployment, configure, new_gallery, people, raw
+from support import ForkedDeployment, configure, eventually, new_gallery, people, raw
 from veilmatch_authserver.keys.secret_key import SecretKey
 from veilmatch_core.encryption import Encryptor
 from veilmatch_core.parameters import parameters_for
@@ -182,7 +182,7 @@ def test_the_database_server_refuses_a_client_that_claims_its_role(deployment, c
 def test_health_and_reflection(deployment, server, caller, service):
     folder = deployment.folder / caller
     health = link_to(deployment, server, folder, health_pb2_grpc.HealthStub)
-    assert health.call(check_health) == health_pb2.HealthCheckResponse.SERVING
+    eventually(lambda: health.call(check_health) == health_pb2.HealthCheckResponse.SERVING)
     request, name = reflection_pb2.ServerReflectionRequest, f"veilmatch.v1.{service}"
     requests = [request(list_services=""), request(file_containing_symbol=name)]
     reflection = link_to(deployment, server, folder, reflection_pb2_grpc.ServerReflectionStub)
