@@ -38,7 +38,6 @@ from veilmatch_service.folders import Role
 from veilmatch_service.messages import concealed_to_message
 from veilmatch_service.signed_keys import verified_sealing_key
 
-_PAGES_AT_ONCE = 64
 
 
 class Recorder:
@@ -157,7 +156,7 @@ class Parties:
         stop = start + (len(embeddings) - start) // lanes * lanes
         for i in range(start):
             self.enrol(gallery, first + i, embeddings[i])
-        for at in range(start, stop, size := _PAGES_AT_ONCE * lanes):
+        for at in range(start, stop, size := 16 * lanes):
             rows = range(at, min(at + size, stop))
             sample = self.seal(gallery, gallery.scheme.templates(embeddings[rows]))
             batch = [self._template(first + i) for i in rows]
