@@ -39,7 +39,6 @@ from veilmatch_service.messages import concealed_to_message
 from veilmatch_service.signed_keys import verified_sealing_key
 
 
-
 class Recorder:
     """Stands before the authentication server's calls. `tamper` may change each reply."""
 

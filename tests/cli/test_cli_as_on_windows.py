@@ -68,4 +68,4 @@ def test_the_gateway_works(deployment, windows):
     ):
         status = http.get("/v1/status", headers={"Authorization": f"Bearer {gateway.token}"})
         assert status.json()["ready"]
-        assert http.get("/static/page.js").headers["Content-Type"].startswith("text/javascript")
+        assert http.get("/static/console.js").headers["Content-Type"].startswith("text/javascript")

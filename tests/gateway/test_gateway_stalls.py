@@ -180,7 +180,7 @@ def test_a_caller_who_never_reads_holds_no_place(site):
     """Each reader asks for more than the buffers on the way can take, which stalls its replies."""
     token, logged = site.token(), site.gateway.log.read_text()
     with site.crowd(MAX_REQUESTS // 8, head("GET /v1/session", token) * 500):
-        with site.crowd(8, head("GET /static/page.js") * 100), site.crowd(CROWD, b""):
+        with site.crowd(8, head("GET /static/console.css") * 100), site.crowd(CROWD, b""):
             assert site.status_for(token) == 200
         assert site.gateway.log.read_text() == logged
         with site.uploads(MAX_REQUESTS - MAX_REQUESTS // 8, token):

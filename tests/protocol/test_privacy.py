@@ -164,7 +164,8 @@ def test_ntru_bits_are_unrelated_to_template_xor_probe(parties, both_ways, varia
     gallery, probe = parties.gallery("ntru"), again(PEOPLE[0])
     parties.fill(gallery, PEOPLE[:8])
     if variant == "no pad":
-        without_randomness(monkeypatch, ntru_count, "between", lambda *_: 0)
+        no_pad = {"random_bits": lambda *shape: 0 * ntru.random_bits(*shape)}
+        monkeypatch.setattr(ntru_count, "ntru", SimpleNamespace(**vars(ntru) | no_pad))
     received, _ = parties.seen_during(lambda: parties.identify(gallery, probe))
     scheme = gallery.scheme
     padded = b"".join(
