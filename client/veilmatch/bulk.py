@@ -43,10 +43,11 @@ from veilmatch_service.origins import Origin
 Progress = Callable[[int, int], None]
 T = TypeVar("T")
 
-_VALUES_IN_A_REQUEST = 2**17  # With more, each party spends its time on getting fresh memory.
+_VALUES_IN_A_REQUEST = 2**17  # With more, the servers spend their time on page faults.
 _REQUESTS_AT_ONCE = 2
 _MOST_IN_A_REQUEST = 2048
 _ROWS_AT_ONCE = 512
+_FREED_BLOCK_BYTES = 16 << 20
 _NOT_COLUMNS = (str, bytes, Mapping, set, frozenset)
 
 
@@ -99,6 +100,8 @@ def enrol_many(
             raise LimitExceeded(
                 f"subject {subject!r} has more than {MAX_TEMPLATES_PER_SUBJECT:,} templates"
             )
+    if len(rows) > _ROWS_AT_ONCE:
+        _keep_freed_memory()
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         encoder.templates(rows[start : start + _ROWS_AT_ONCE], first_row=start)
     progress = progress or (lambda done, total: None)
@@ -108,6 +111,14 @@ def enrol_many(
     duplicates = {indices[number]: others for number, others in importer.duplicates.items()}
     skipped = len(rows) - enrolled - len(importer.erased) - len(duplicates)
     return ImportReport(enrolled, skipped, rejected, sorted(set(importer.erased)), duplicates)
+
+
+def _keep_freed_memory() -> None:
+    """Spares each request the page faults for its arrays, which are a quarter of a client's work.
+
+    glibc keeps twice as much freed memory as the largest block that it has been given back.
+    """
+    np.empty(_FREED_BLOCK_BYTES, np.uint8)
 
 
 def _names(subjects: Any) -> list[str]:

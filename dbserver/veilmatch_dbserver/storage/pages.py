@@ -20,6 +20,7 @@ from sqlalchemy import (
 from veilmatch_core.errors import DamagedPage
 from veilmatch_dbserver.page import Page
 from veilmatch_dbserver.storage import many_rows
+from veilmatch_dbserver.storage.prepared import Prepared
 from veilmatch_dbserver.storage.schema import ciphertexts, pages
 
 
@@ -36,8 +37,8 @@ _LEAST_RING_PAGE_BYTES = 1 << 16
 WITH_BODIES = select(pages, ciphertexts.c.body).join_from(pages, ciphertexts)
 _IN_GALLERY = pages.c.gallery_id == bindparam("gallery")
 _IN_RANGE = (_IN_GALLERY, pages.c.number >= bindparam("start"), pages.c.number < bindparam("stop"))
-_RANGE = select(pages).where(*_IN_RANGE).order_by(pages.c.number)
-_RANGE_WITH_BODIES = WITH_BODIES.where(*_IN_RANGE).order_by(pages.c.number)
+_range = Prepared(select(pages).where(*_IN_RANGE).order_by(pages.c.number))
+_range_with_bodies = Prepared(WITH_BODIES.where(*_IN_RANGE).order_by(pages.c.number))
 _COUNT = select(func.coalesce(func.max(pages.c.number) + 1, 0)).where(_IN_GALLERY)
 _CHANGED = (
     select(pages.c.number // bindparam("size", literal_execute=True), func.max(pages.c.revision))
@@ -64,9 +65,8 @@ def count(connection: Connection, gallery_id: int) -> int:
 def in_range(
     connection: Connection, gallery_id: int, start: int, stop: int, *, bodies: bool
 ) -> list[Page]:
-    statement = _RANGE_WITH_BODIES if bodies else _RANGE
-    rows = connection.execute(statement, {"gallery": gallery_id, "start": start, "stop": stop})
-    return [Page(*row) for row in rows.all()]
+    read = _range_with_bodies if bodies else _range
+    return [Page(*row) for row in read(connection, gallery=gallery_id, start=start, stop=stop)]
 
 
 def changed_segments(

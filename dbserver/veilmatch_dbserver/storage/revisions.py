@@ -7,20 +7,26 @@ from contextlib import contextmanager
 from sqlalchemy import Connection, bindparam, select, update
 
 from veilmatch_dbserver.storage.database import Database
+from veilmatch_dbserver.storage.prepared import Prepared, Rows
 from veilmatch_dbserver.storage.schema import deployment
 
-_TAKE = (
+_take = Prepared(
     update(deployment)
     .values(serial=deployment.c.serial + bindparam("count"))
     .returning(deployment.c.serial)
 )
-_LATEST = select(deployment.c.serial)
-_LEDGER_TIME = select(deployment.c.ledger_applied_ns)
+_latest = Prepared(select(deployment.c.serial))
+_ledger_time = Prepared(select(deployment.c.ledger_applied_ns))
+
+
+def _only(rows: Rows) -> int:
+    [(number,)] = rows
+    return int(number)
 
 
 def take(connection: Connection, count: int = 1) -> int:
     """Reserves this many numbers and returns the highest. Other writers wait until the commit."""
-    return int(connection.execute(_TAKE, {"count": count}).scalar_one())
+    return _only(_take(connection, count=count))
 
 
 @contextmanager
@@ -32,7 +38,7 @@ def changing(database: Database, count: int = 1) -> Iterator[tuple[Connection, i
 
 def latest(connection: Connection) -> int:
     """Returns the newest committed revision. Every later change has a higher one."""
-    return int(connection.execute(_LATEST).scalar_one())
+    return _only(_latest(connection))
 
 
 def change_catalog(connection: Connection) -> int:
@@ -52,7 +58,7 @@ def changing_catalog(database: Database) -> Iterator[Connection]:
 
 def ledger_time_ns(connection: Connection) -> int:
     """Returns when the last erasure or revocation that this database has seen took place."""
-    return int(connection.execute(_LEDGER_TIME).scalar_one())
+    return _only(_ledger_time(connection))
 
 
 def now_ns(connection: Connection) -> int:

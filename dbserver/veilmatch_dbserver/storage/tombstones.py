@@ -43,15 +43,17 @@ def erased_among(
     With `by_subject` these include any template of a subject who was erased and has not been
     enrolled since, because an import from another client folder gives its templates other ids.
     """
-    marks = {i: marks_of(gallery_id, t.pseudonym, [t.token]) for i, t in batch.items()}
-    wanted = [mark for pair in marks.values() for mark in pair]
-    if not (found := _stored(connection, wanted)):
+    keys = {i: key_of(gallery_id, template.pseudonym) for i, template in batch.items()}
+    # Every erasure marks the subject, so only their templates can have marks of their own.
+    if not (subjects := _stored(connection, list(keys.values()))):
         return []
-    held = templates.counts(connection, gallery_id, {t.pseudonym for t in batch.values()})
+    marks = {i: key + batch[i].token for i, key in keys.items() if key in subjects}
+    found = _stored(connection, list(marks.values()))
+    held = templates.counts(connection, gallery_id, {batch[i].pseudonym for i in marks})
     return [
         i
-        for i, (subject, template) in marks.items()
-        if template in found or (by_subject and subject in found and not held[batch[i].pseudonym])
+        for i, mark in marks.items()
+        if mark in found or (by_subject and not held[batch[i].pseudonym])
     ]
 
 
