@@ -52,7 +52,7 @@ class KeyStore:
     def get(self, key_id: str) -> SecretKey:
         """Returns the key with this id, or raises WrongKey."""
         for path, key in self._keys.items():
-            if key.id == key_id and path.exists():
+            if key.id == key_id and os.access(path, os.F_OK):
                 return key
         for key in self.all():
             if key.id == key_id:

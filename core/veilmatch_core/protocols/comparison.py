@@ -198,6 +198,13 @@ def _fresh_labels(shape: tuple[int, int]) -> NDArray[np.uint32]:
 
 
 @inlined
+def _labels(random: int, width: int) -> tuple[int, int]:
+    """Returns a step's labels for a borrow of 0 and of 1, with pads this long, from 32 bits."""
+    pointer, ones = random & 1, (1 << width) - 1
+    return pointer | (random >> 1 & ones) << 1, pointer ^ 1 | (random >> 16 & ones) << 1
+
+
+@inlined
 def _row(entry_0: int, entry_1: int, pointer: int, width: int) -> int:
     """Returns the entries for a borrow of 0 and of 1, with the first where its pointer says."""
     return entry_1 | entry_0 << width if pointer else entry_0 | entry_1 << width
@@ -213,22 +220,20 @@ def _garble(rows: Array, shares: Array, random: Array) -> None:
     label after the last step is one bit, the top bit of z XOR the borrow.
     """
     steps, count = random.shape
-    next_if_0 = (shares >> steps).astype(np.uint32)
-    next_if_1 = (next_if_0 ^ 1).astype(np.uint32)
-    for j in range(steps - 1, -1, -1):
+    top_bits = (shares >> steps).astype(np.uint32)
+    for j in range(steps):
         width = (steps - j) % MOST_BITS  # The length of the next step's labels, and of the pads.
-        ones = (1 << width) - 1
-        secret = 0 if j == 0 else ones  # Step 0 starts with no borrow, under the public label 0.
-        drawn, rows_for_0, rows_for_1 = random[j], rows[0, j], rows[1, j]
+        kept = 0xFFFF0000 if j == 0 else 0xFFFFFFFF  # The first label, for no borrow, is public: 0.
+        drawn, following = random[j], random[j + 1] if j + 1 < steps else top_bits
+        rows_for_0, rows_for_1 = rows[0, j], rows[1, j]
         for i in range(count):
-            z, pointer = shares[i] >> j & 1, drawn[i] & secret & 1
-            pad_0, pad_1 = drawn[i] >> 1 & secret, drawn[i] >> 16 & ones
-            clear, borrowed = next_if_0[i], next_if_1[i]
+            label_0, label_1 = _labels(drawn[i] & kept, width)
+            pointer, pad_0, pad_1 = label_0 & 1, label_0 >> 1, label_1 >> 1
+            clear, borrowed = _labels(following[i], width - 1)
             # z - w - borrow is negative if both of w and the borrow are 1, or one is and z is 0.
-            by_z = clear if z else borrowed
+            by_z = clear if shares[i] >> j & 1 else borrowed
             rows_for_0[i] = _row(clear ^ pad_0, by_z ^ pad_1, pointer, width)
             rows_for_1[i] = _row(by_z ^ pad_0, borrowed ^ pad_1, pointer, width)
-            next_if_0[i], next_if_1[i] = pointer | pad_0 << 1, pointer ^ 1 | pad_1 << 1
 
 
 @kernel(writes("uint32", 1), reads("uint32", 2))

@@ -236,7 +236,9 @@ def _encrypt(blocks: Blocks, label: bytes, chunk: int) -> Blocks:
     """Returns AES of each block, under a public key that follows from the label and the chunk."""
     key = hashlib.sha256(label + chunk.to_bytes(4)).digest()[:16]
     aes = Cipher(algorithms.AES(key), _BLOCK_BY_BLOCK).encryptor()
-    return np.ndarray(blocks.shape, np.uint64, aes.update(blocks.data.cast("B")))
+    encrypted = np.empty(blocks.nbytes + BLOCK_BITS // 8, np.uint8).data  # AES asks for spare room.
+    aes.update_into(blocks.data.cast("B"), encrypted)
+    return np.ndarray(blocks.shape, np.uint64, encrypted)
 
 
 @inlined
