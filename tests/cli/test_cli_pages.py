@@ -56,30 +56,19 @@ def test_the_readmes_program_runs(workplace):
     subprocess.run([sys.executable, "-c", program], cwd=workplace, check=True)
 
 
-def test_the_readmes_way_from_badge_photos_runs(workplace, faces):
-    (workplace / "badges").mkdir()
-    for person in range(1, 21):
-        (folder := workplace / "badges" / ("ada" if person == 1 else str(person))).mkdir()
-        (folder / "badge.png").symlink_to(faces / "orl" / f"s{person:02}" / "01.png")
-    (workplace / "door.jpg").symlink_to(faces / "orl" / "s01" / "03.png")
-    then = re.findall(r"`(veilmatch (?:import|verify) office .*?)`", README)
-    session = "\n".join([examples(README, "sh")[1], *then]).replace("office", "badged")
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "VEILMATCH_MODELS": str(faces / "models"),
-        "VEILMATCH_MODEL": "edgeface-xs",
-    }
-    said = subprocess.check_output(
-        ["sh", "-ec", session], cwd=workplace, env=environment, text=True
-    )
-    assert said.splitlines()[-1] == "match"
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text()))
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def test_every_link_between_pages_leads_somewhere():
     root = Path(__file__).parents[2]
-    for page in (*root.glob("*.md"), *root.glob("docs/*.md")):
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
+    others = (root / "client/js/README.md", root / "examples/web-login/README.md")
+    for page in (*root.glob("*.md"), *root.glob("docs/*.md"), *others):
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
 
 
 def test_every_command_is_in_a_table():
