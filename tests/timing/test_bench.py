@@ -58,6 +58,7 @@ def test_a_small_run_reports_every_part(tmp_path):
         "Verifications, scores visible",
         "Memory",
         "Restart",
+        "4 at once",
     ):
         assert text in said
     assert {path.name for path in tmp_path.glob("*.png")} == {"search.png", "verification.png"}

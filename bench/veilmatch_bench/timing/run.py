@@ -11,7 +11,7 @@ from veilmatch.local import LocalDeployment, temporary_deployment
 from veilmatch.photos.extra import require_extra
 from veilmatch.photos.folders import labelled_photos
 from veilmatch_bench.baselines import Yardstick
-from veilmatch_bench.timing import cluster, interfaces, jobs, load, peers, schemes, search
+from veilmatch_bench.timing import cluster, interfaces, jobs, load, peers, scan, schemes, search
 from veilmatch_bench.timing.cores import CAN_PIN
 from veilmatch_bench.timing.crowd import Crowd
 from veilmatch_bench.timing.plan import Plan
@@ -79,6 +79,8 @@ def run(plan: Plan, announce: Announce = lambda step: None) -> Results:
     for size in _job_sizes(plan):
         step(f"Long jobs on {size:,} templates")
         jobs.measure(results, size)
+        if "batches" in plan.parts and plan.schemes[0] != "ntru":
+            scan.measure(results, size)
     if plan.photos:
         from veilmatch_bench.timing import photos
 
