@@ -16,7 +16,10 @@ def checked_name(name: object, what: str = "subject id") -> str:
     An integer stands for its decimal digits. Letter case and spaces are significant.
     """
     if isinstance(name, numbers.Integral) and not isinstance(name, bool):
-        name = str(name)
+        try:
+            name = str(name)
+        except ValueError:  # Python refuses to write thousands of digits.
+            raise InvalidArgument(f"a {what} has at most {MAX_NAME_LENGTH} characters") from None
     if not isinstance(name, str):
         raise InvalidArgument(f"a {what} must be text or an integer, not {type(name).__name__}")
     text = unicodedata.normalize("NFC", str(name))

@@ -174,3 +174,5 @@ def test_an_integer_id_has_the_same_limit_as_its_digits():
     assert checked_name(10**255) == "1" + "0" * 255
     with pytest.raises(InvalidArgument, match="at most 256 characters, not 257"):
         checked_name(10**256)
+    with pytest.raises(InvalidArgument, match="at most 256 characters"):
+        checked_name(-(10**5000))
