@@ -249,6 +249,7 @@ def test_a_client_that_may_not_list_subjects_gets_no_sizes_in_its_trace(client, 
         gallery = device.gallery(staff.name)
         for answer in (gallery.verify("ada", ADA), gallery.identify(ADA)):
             assert answer and answer.trace.bytes_to_authentication == answer.trace.rounds == 0
+            assert answer.trace.scores_hidden
     assert staff.verify("ada", ADA).trace.rounds == 2
 
 

@@ -54,11 +54,10 @@ class Call:
     def require_administrator(self) -> None:
         self.client.require(None, ClientRole.ADMINISTER)
 
-    def trace(self) -> Trace | None:
-        """Returns the call's costs, but only to a client that may enrol: they show sizes."""
-        if not self.client.may(self.event.gallery, ClientRole.ENROL):
-            return None
-        trace = self.backend.authservers.meter.trace()
+    def trace(self) -> Trace:
+        """Returns the call's trace. Its costs show sizes, so they need a client that may enrol."""
+        may_know = self.client.may(self.event.gallery, ClientRole.ENROL)
+        trace = self.backend.authservers.meter.trace() if may_know else Trace()
         trace.scores_hidden = self.catalog.galleries[self.event.gallery].settings.hide_scores
         return trace
 
