@@ -8,7 +8,7 @@ from pathlib import Path
 
 import structlog
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, Metric, start_http_server
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from prometheus_client.registry import Collector
 
 from veilmatch_core.errors import ConfigError
@@ -42,10 +42,12 @@ CALL_SECONDS = Histogram(
     ["method"],
     buckets=(0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30),
 )
-READY = Gauge("veilmatch_ready", "1 while calls can be served.")
+# A worker keeps a file for these, though nobody reads them. In a "live" mode it can be removed.
+READY = Gauge("veilmatch_ready", "1 while calls can be served.", multiprocess_mode="liveall")
 CERTIFICATE_EXPIRY = Gauge(
     "veilmatch_certificate_expiry_timestamp_seconds",
     "When the certificate that this server presents expires.",
+    multiprocess_mode="liveall",
 )
 
 
@@ -80,6 +82,11 @@ def watch_workers(counts: Path, serving: Callable[[], int]) -> dict[str, str]:
         REGISTRY.unregister(own)
     REGISTRY.register(_CallsOfAllProcesses(counts))
     return {"PROMETHEUS_MULTIPROC_DIR": str(counts)}
+
+
+def forget_gauges(counts: Path, dead_worker_id: int) -> None:
+    """Without this, a worker that cannot start would leave a file for each try."""
+    mark_process_dead(dead_worker_id, str(counts))  # type: ignore[no-untyped-call]
 
 
 def serve_metrics(address: str) -> None:

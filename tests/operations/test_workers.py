@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
@@ -29,13 +30,22 @@ from operations.sites import (
 from support import again, configure, eventually, new_gallery, people, veilmatch
 from veilmatch.local import SERVERS, LocalDeployment, free_addresses
 from veilmatch_authserver.keys.store import KeyStore
-from veilmatch_core.errors import DuplicateFace, Overloaded, PermissionDenied, RateLimited, WrongKey
+from veilmatch_cli.passphrases import KEY_VARIABLE
+from veilmatch_core.errors import (
+    DuplicateFace,
+    Overloaded,
+    PermissionDenied,
+    RateLimited,
+    Unauthenticated,
+    WrongKey,
+)
 from veilmatch_dbserver.memory import Memory
 from veilmatch_proto.v1.authentication_pb2 import KeyId
 from veilmatch_proto.v1.authentication_pb2_grpc import AuthenticationStub
 from veilmatch_proto.v1.database_pb2_grpc import DatabaseStub
 from veilmatch_proto.v1.workers_pb2_grpc import WorkersStub
 from veilmatch_service import folders, statuses
+from veilmatch_service.certificates import identity_of
 from veilmatch_service.folders import Role
 from veilmatch_service.link import open_channel
 from veilmatch_service.mutex import Mutex
@@ -195,6 +205,34 @@ def test_a_relayed_call_keeps_its_caller_its_stream_and_its_error(site, admin, t
     assert isinstance(error, PermissionDenied) and name in str(error)
 
 
+def test_the_servers_tls_key_does_not_let_another_program_relay(site):
+    sockets = psutil.Process(site.processes["dbserver"].pid).net_connections("unix")
+    [name] = {each.laddr[1:] for each in sockets if each.laddr.startswith("@veilmatch-")}
+    posing = ("relayed-caller-bin", (site.admin / "tls.pem").read_bytes())
+    with open_channel(site.folder / "dbserver", Role.DBSERVER, f"unix-abstract:{name}") as channel:
+        for metadata in ([posing], [posing, ("relay-secret-bin", bytes(32))]):
+            error = refusal(DatabaseStub(channel).ListClients, Empty(), metadata=metadata)
+            assert isinstance(error, Unauthenticated)
+
+
+def test_the_main_process_reports_expiry_backups_locks_and_purges(site, admin, tmp_path):
+    watched = setting(site, "dbserver", "metrics")
+    for server in SERVERS:
+        expiry = "veilmatch_certificate_expiry_timestamp_seconds"
+        expires = identity_of(site.folder / server).expires
+        assert metric(setting(site, server, "metrics"), expiry) == expires
+    assert metric(watched, "veilmatch_client_certificate_expiry_timestamp_seconds") > time.time()
+    started = time.time()
+    admin.backup(tmp_path / "backup")
+    assert metric(watched, "veilmatch_last_backup_timestamp_seconds") > started - 1
+    (gallery := new_gallery(admin, max_failures=1, lock_after=1)).enrol("ada", ADA)
+    assert not gallery.verify("ada", STRANGER)
+    assert metric(watched, "veilmatch_locked_subjects", until="unlock") == 1
+    assert gallery.erase("ada").purged
+    assert metric(watched, "veilmatch_locked_subjects", until="unlock") == 0
+    assert metric(watched, "veilmatch_pending_purges", of="pages") == 0
+
+
 def test_only_the_main_process_holds_the_index_and_an_erasure_empties_it(site, admin):
     gallery, faces, subjects = new_gallery(admin), people(2048), ids(2048)
     gallery.enrol_many(subjects, faces)
@@ -281,6 +319,7 @@ def test_killed_workers_are_replaced_and_their_calls_take_effect_once(site, admi
     assert guesses == [False] * 6 + ["wait"], "the dead worker's attempts hold nobody up"
     eventually(lambda: admin.status() and not warned(admin, "workers"))
     assert len(now := workers_of(site, "dbserver")) == 2 and set(now) & set(before) == {before[1]}
+    assert not list(site.folder.glob(f"dbserver/worker-metrics/gauge*_{before[0].pid}.db"))
 
 
 def test_health_follows_an_outage_on_every_worker_and_the_port_stays_taken(site, tmp_path):
@@ -325,6 +364,20 @@ def test_sigterm_lets_calls_finish_and_no_end_leaves_a_worker(site, admin):
     site.stop("authserver", kill=True)
     eventually(lambda: all(map(has_ended, workers)))
     assert not any('"fault"' in site.log(server).read_text() for server in SERVERS)
+
+
+def test_a_passphrase_reaches_each_new_worker_but_not_its_environment(site):
+    site.stop("authserver")
+    KeyStore(site.folder / "authserver").protect(passphrase := "battery staple")
+    site.launch("authserver", env=os.environ | {KEY_VARIABLE: passphrase})
+    site.wait_until_ready()
+    (first := workers_of(site, "authserver")[0]).kill()
+    eventually(lambda: not first.is_running() and serving(site, "authserver") == 2)
+    for worker in workers_of(site, "authserver"):
+        assert passphrase not in str([worker.environ(), worker.cmdline()])
+    assert passphrase not in site.log("authserver").read_text()
+    site.stop("authserver")
+    KeyStore(site.folder / "authserver", passphrase).protect(None)
 
 
 def test_a_process_that_is_killed_leaves_no_lock_held(tmp_path):

@@ -120,7 +120,9 @@ def serve_authserver(folder: Path, workers: int, passphrase_file: Path | None) -
     """The authentication server, alone with the secret key."""
     from veilmatch_authserver import server
 
-    server.serve(folder, key_passphrase(folder, passphrase_file), workers)
+    secret = key_passphrase(folder, passphrase_file)
+    os.environ.pop(KEY_VARIABLE, None)  # Workers get it through a pipe, and need not inherit it.
+    server.serve(folder, secret, workers)
 
 
 @serve.command("dbserver")

@@ -1,4 +1,4 @@
-"""Lets the copies of one call run one after another, so that a server does the work once."""
+"""Lets the copies of one call run one after another, so that a process does the work once."""
 
 import threading
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ _POLL_SECONDS = 0.2  # A waiting copy notices this soon that its caller has left
 
 
 class Turns:
-    """The calls that are running on this server."""
+    """The calls that are running in this process."""
 
     def __init__(self) -> None:
         self._running: set[bytes] = set()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from veilmatch_core.errors import ConfigError
 from veilmatch_service import ports
-from veilmatch_service.observability import READY, log, serve_metrics, watch_workers
+from veilmatch_service.observability import READY, forget_gauges, log, serve_metrics, watch_workers
 from veilmatch_service.serving import GRACE_SECONDS, Process, Service
 from veilmatch_service.settings import ServerSettings
 from veilmatch_service.shared import MAIN, SharedState
@@ -40,10 +40,10 @@ class Supervisor(Process):
         self._port = ports.reserve_for_workers(settings.listen, folder)
         self._shared_file = SharedState.create_file(count)
         self.shared = SharedState.in_file(self._shared_file, MAIN)
-        self._work, self._relay_address = work, relay.new_address()
+        self._work, self._relay = work, relay.Endpoint()
         self._running: dict[int, subprocess.Popen[bytes]] = {}
         self._next_start = dict.fromkeys(range(1, count + 1), 0.0)  # For each worker's number.
-        self._environment = dict(os.environ)
+        self._environment, self._counts = dict(os.environ), folder.absolute() / "worker-metrics"
         if settings.metrics:
             serve_metrics(settings.metrics)
 
@@ -61,7 +61,7 @@ class Supervisor(Process):
             if settings.metrics:
                 self._gather_metrics(stack)
             if servicer is not None:
-                where = (self._folder, self._relay_address)
+                where = (self._folder, self._relay)
                 stack.callback(
                     relay.listen(*where, self._service, servicer, settings.max_calls).stop
                 )
@@ -73,7 +73,7 @@ class Supervisor(Process):
             READY.set(False)
 
     def _gather_metrics(self, stack: ExitStack) -> None:
-        counts = self._folder.absolute() / "worker-metrics"
+        counts = self._counts
         shutil.rmtree(counts, ignore_errors=True)  # A server that was killed has left its own.
         counts.mkdir(0o700)
         stack.callback(shutil.rmtree, counts, ignore_errors=True)
@@ -84,6 +84,7 @@ class Supervisor(Process):
             if (code := process.poll()) is not None:
                 del self._running[number]
                 self.shared.clear(number)
+                forget_gauges(self._counts, process.pid)
                 if code > 0 and not self.shared.is_serving(MAIN):
                     raise ConfigError(f"worker {number} could not start; its log says why")
                 log.warning("a worker has ended, and is replaced", worker=number, exit_code=code)
@@ -99,7 +100,7 @@ class Supervisor(Process):
 
     def _start(self, number: int) -> None:
         """It must run on the main thread: a worker is killed when the thread that made it ends."""
-        ours = (os.getpid(), self._shared_file, self._relay_address)
+        ours = (os.getpid(), self._shared_file, self._relay)
         job = Job(self._work, self._folder, self._settings, number, *ours)
         try:
             process = self._running[number] = subprocess.Popen(

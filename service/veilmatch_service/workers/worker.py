@@ -21,7 +21,7 @@ from veilmatch_service.observability import log
 from veilmatch_service.serving import Listener, Method, Process, Service
 from veilmatch_service.settings import ServerSettings
 from veilmatch_service.shared import MAIN, SharedState
-from veilmatch_service.workers.relay import Relay
+from veilmatch_service.workers.relay import Endpoint, Relay
 
 COMMAND = (sys.executable, "-P", "-c", f"from {__name__} import main; main()")
 _PR_SET_PDEATHSIG = 1
@@ -37,7 +37,7 @@ class Job:
     number: int
     main_id: int
     shared_file: int
-    relay_address: str
+    relay: Endpoint
 
 
 class Worker(Process):
@@ -51,7 +51,7 @@ class Worker(Process):
         self, stub_type: Callable[[grpc.Channel], object], *, all_but: Collection[str]
     ) -> dict[str, Method]:
         """Returns methods that have the main process answer."""
-        relay = Relay(self._folder, self._job.relay_address, stub_type)
+        relay = Relay(self._folder, self._job.relay, stub_type)
         described = self._service.descriptor.methods
         return {m.name: relay.method(m) for m in described if m.name not in all_but}
 
