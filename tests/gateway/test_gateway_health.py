@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from types import SimpleNamespace
 
+import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from support import new_gallery, people
+from veilmatch import Client, RateLimited
 from veilmatch.gateway import health
 from veilmatch.gateway.tokens import Tokens
 from veilmatch_bench.timing.gateway import running_gateway
@@ -30,6 +32,18 @@ def test_a_crowd_of_health_checks_makes_one_call_a_second(client):
     with TestClient(app) as http, ThreadPoolExecutor(16) as crowd:
         assert all(crowd.map(lambda _: "ready" in http.get("/health").json(), range(200)))
     assert 1 <= len(calls) <= 1 + time.monotonic() - started
+
+
+def test_a_gateway_that_has_used_up_its_rate_is_still_healthy(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "_ANSWER_KEPT_SECONDS", 0)
+    monkeypatch.setattr(health, "_PATIENCE_SECONDS", None)
+    client.add_client("busy-web", tmp_path / "web", ["verify"], calls_per_second=0.001)
+    with Client.from_config(tmp_path / "web") as busy:
+        (app := FastAPI()).include_router(health.public_routes(busy))
+        with TestClient(app) as http:
+            assert [http.get("/health").status_code for _ in range(3)] == [200] * 3
+        with pytest.raises(RateLimited):
+            busy.status()
 
 
 def test_status_gives_shared_grants_and_keeps_warnings_for_administrators(client, holder, tmp_path):

@@ -224,6 +224,46 @@ def test_a_search_puts_the_exact_id_first_and_has_pages(console, new_token, crow
     console.is_sound()
 
 
+def test_a_large_gallery_is_listed_in_batches(browser, gateway, new_token, client):
+    def with_batches_of_50(route):
+        route.fulfill(response=(file := route.fetch()), body=file.text().replace("5000", "50"))
+
+    gallery, ids = new_gallery(client, dim=64), [f"s{number:02}" for number in range(60)]
+    gallery.enrol_many(ids, people(60, dim=64))
+    with opened(browser, gateway.url, "desktop") as console:
+        page, paths = console.page, []
+        page.route("**/screens/subjects.js", with_batches_of_50)
+        page.on("request", lambda sent: paths.extend(re.findall(r"/v1/(subjects.*)\?", sent.url)))
+        page.reload()
+        console.sign_in(new_token(f"enrol:{gallery.name}"), gallery, "subjects")
+
+        def shown(extent, *, after=None):
+            if after:
+                console.press(after)
+            expect(page.locator("#subjects .pager p")).to_have_text(extent)
+            return page.locator("#subjects li").all_inner_texts()
+
+        first = shown("1 to 25 of over 50 subjects, not sorted")
+        second = shown("26 to 50 of over 50 subjects, not sorted", after="Next")
+        third = shown("51 to 60 of 60 subjects, not sorted", after="Next")
+        assert sorted(first + second + third) == ids
+        assert shown("26 to 50 of over 50 subjects, not sorted", after="Previous") == second
+        assert paths == ["subjects/page"] * 3
+        console.field("Find a subject").fill("s")
+        assert shown("1 to 25 of 60 subjects") == ids[:25]
+        assert shown("26 to 50 of 60 subjects", after="Next") == ids[25:50]
+        assert shown("51 to 60 of 60 subjects", after="Next") == ids[50:]
+        assert paths[3:] == ["subjects"] * 2
+
+
+def test_no_id_looks_like_another(console, new_token, staff):
+    staff.enrol_many(["ada\u00a0", "ada\u200b", "\u202eada"], people(3))
+    console.sign_in(new_token(f"enrol:{staff.name}"), staff, "subjects")
+    expect(console.page.locator("#subjects li")).to_have_text(
+        ["ada", "ada⟨U+00A0⟩", "ada⟨U+200B⟩", "⟨U+202E⟩ada"]
+    )
+
+
 def test_signing_out_clears_and_stops_everything(console, new_token, staff, gateway):
     page, token = console.page, new_token(f"administer:{staff.name}")
     console.sign_in(token, staff)

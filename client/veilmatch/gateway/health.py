@@ -10,7 +10,7 @@ from veilmatch.client import Client
 from veilmatch.gateway import schemas
 from veilmatch.gateway.guard import HEALTH_PATH
 from veilmatch.gateway.tokens import Token
-from veilmatch_core.errors import VeilmatchError
+from veilmatch_core.errors import RateLimited, VeilmatchError
 from veilmatch_service.roles import ClientRole, Grant
 
 _ANSWER_KEPT_SECONDS = 1
@@ -21,7 +21,7 @@ class _SharedCheck:
     """Asks the database server at most once a second, and once at a time, for any crowd."""
 
     def __init__(self, client: Client) -> None:
-        self._client, self._stale_from = client, 0.0
+        self._client, self._stale_from, self._was_ready = client, 0.0, False
         self._latest: asyncio.Task[bool] | None = None
 
     async def is_ready(self) -> bool:
@@ -33,11 +33,14 @@ class _SharedCheck:
 
     async def _ask(self) -> bool:
         try:
-            return (await asyncio.to_thread(self._client.status)).ready
+            self._was_ready = (await asyncio.to_thread(self._client.status)).ready
+        except RateLimited:
+            pass  # The gateway is busy, and a load balancer must not take that for an outage.
         except VeilmatchError:
-            return False
+            self._was_ready = False
         finally:
             self._stale_from = time.monotonic() + _ANSWER_KEPT_SECONDS
+        return self._was_ready
 
 
 def public_routes(client: Client) -> APIRouter:

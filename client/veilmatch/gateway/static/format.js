@@ -1,6 +1,7 @@
 // Numbers, times and ids as people read them.
 
 const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const UNSEEN = /\p{Default_Ignorable_Code_Point}|[^\S ]/gu; // And every space but the plain one.
 
 export function counted(count, noun, plural = `${noun}s`) {
   return `${count.toLocaleString("en")} ${count === 1 ? noun : plural}`;
@@ -20,9 +21,15 @@ export function size(bytes) {
   return bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
 }
 
-/** Returns an id with its outer and doubled spaces marked, since they make it another id. */
+/**
+ * Returns an id with all that cannot be seen marked: outer and doubled spaces, and unseen characters.
+ * Each makes it another id, and some would reverse the sentence that the id stands in.
+ */
 export function legible(id) {
-  return id.replace(/^\s+|\s+$|\s{2,}/g, (spaces) => "␣".repeat(spaces.length));
+  const code = (unseen) => unseen.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
+  return id
+    .replace(UNSEEN, (unseen) => `⟨U+${code(unseen)}⟩`)
+    .replace(/^ +| +$| {2,}/g, (spaces) => "␣".repeat(spaces.length));
 }
 
 export function sentence(text) {

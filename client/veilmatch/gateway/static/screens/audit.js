@@ -1,6 +1,6 @@
 // The screen that reads the gallery's audit log, by time, subject, token and action.
 import { loading } from "../api.js";
-import { counted, moment } from "../format.js";
+import { counted, legible, moment } from "../format.js";
 import { h } from "../render.js";
 import { may, newGallery, state } from "../state.js";
 import { subjectLink } from "../subject-actions.js";
@@ -80,7 +80,7 @@ function page(events) {
 
 function row(event) {
   const outcome = event.outcome.replace(/(?<=[a-z])[A-Z]/g, " $&").toLowerCase();
-  const by = event.token ? `token ${event.token}` : `client ${event.client}`;
+  const by = event.token ? `token ${legible(event.token)}` : `client ${legible(event.client)}`;
   const cells = [moment(event.time), event.action, subjectsOf(event), outcome, by];
   return { key: event.cursor, cells };
 }
