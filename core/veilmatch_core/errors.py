@@ -127,7 +127,7 @@ class Unavailable(VeilmatchError):
 
 
 class Overloaded(Unavailable):
-    """The server is at its limit of work, and refused this call without starting it."""
+    """The server is at its limit of work, and refused this copy of the call before it began."""
 
     retry_after: float | None = 1
 
