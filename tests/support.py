@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -20,6 +21,17 @@ SCHEMES = ("ckks", "bfv", "ntru")
 ENCRYPTIONS = ("sealed", "public-key")
 # Synthetic strangers stay far below these, and two samples of one person far above.
 THRESHOLDS = {"threshold": 0.4, "identify_threshold": 0.4}
+
+# The command, with Ctrl-C as at a terminal even where the tests' own process ignores it. No test
+# uses `preexec_fn`, `user` or `os.fork`: gRPC starts its threads again in a copy of this process,
+# and they can abort that copy.
+INTERRUPTIBLE_COMMAND = (
+    sys.executable,
+    "-c",
+    "import os, signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); "
+    "os.execv(sys.argv[1], sys.argv[1:])",
+    *COMMAND,
+)
 
 
 def people(count, dim=512, seed=0):

@@ -11,8 +11,16 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from support import ForkedDeployment, configure, eventually, new_gallery, people, veilmatch
-from veilmatch.local import COMMAND, SERVERS, free_addresses
+from support import (
+    INTERRUPTIBLE_COMMAND,
+    ForkedDeployment,
+    configure,
+    eventually,
+    new_gallery,
+    people,
+    veilmatch,
+)
+from veilmatch.local import SERVERS, free_addresses
 from veilmatch_service import folders
 
 OWN = {"config.toml", "tls.key", "tls.pem", "authority.key"}
@@ -40,10 +48,7 @@ def has_ended(process):
 def up(*arguments):
     """The command once it is ready, and its servers."""
     with subprocess.Popen(
-        [*COMMAND, "up", *arguments],
-        stdout=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # As at a terminal.
+        [*INTERRUPTIBLE_COMMAND, "up", *arguments], stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             ready = next((line for line in process.stdout if line.startswith("Ready")), None)

@@ -1,6 +1,7 @@
 """Templates, codewords, NTRU's arithmetic, wire checks and randomness."""
 
-import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -161,13 +162,20 @@ def test_errors_are_binomial():
     assert (values.mean(), values.var()) == pytest.approx((0, 10.5), abs=0.4)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+DRAWS_AROUND_A_FORK = """
+import os
+from veilmatch_core import randomness
+
+print(randomness.words(2), flush=True)
+if os.fork():
+    os.wait()
+print(randomness.words(2))
+"""
+
+
 def test_randomness_does_not_repeat_after_a_fork():
-    (reader, writer), drawn = os.pipe(), [randomness.words(2).tobytes()]
-    if (child := os.fork()) == 0:
-        os._exit(os.write(writer, randomness.words(2).tobytes()) != 16)
-    os.waitpid(child, 0)
-    assert len({*drawn, os.read(reader, 16), randomness.words(2).tobytes()}) == 3
+    drawn = subprocess.check_output([sys.executable, "-c", DRAWS_AROUND_A_FORK]).splitlines()
+    assert len(set(drawn)) == len(drawn) == 3
 
 
 def test_an_integer_id_has_the_same_limit_as_its_digits():

@@ -10,9 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 from accuracy.people import people
-from support import SCHEMES, eventually, veilmatch
+from support import INTERRUPTIBLE_COMMAND, SCHEMES, eventually, veilmatch
 from veilmatch import Gallery
-from veilmatch.local import COMMAND, LocalDeployment
+from veilmatch.local import LocalDeployment
 from veilmatch_bench.accuracy.reference import Reference
 from veilmatch_bench.accuracy.samples import Samples
 from veilmatch_bench.accuracy.trial import NOBODY, Disagreement, Plan, spread, verdict
@@ -63,12 +63,11 @@ def test_the_client_can_encrypt_under_the_public_key(tmp_path):
 
 def test_ctrl_c_stops_the_servers_and_leaves_nothing(tmp_path):
     with subprocess.Popen(
-        [*COMMAND, "demo", "--scheme", "ntru", "--security", "256"],
+        [*INTERRUPTIBLE_COMMAND, "demo", "--scheme", "ntru", "--security", "256"],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
         env=os.environ | {"TMPDIR": str(tmp_path)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         assert any(line.startswith("Processes") for line in process.stdout)
         servers = psutil.Process(process.pid).children()

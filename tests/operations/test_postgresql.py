@@ -60,12 +60,13 @@ def cluster():
     if not (programs := sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))):
         pytest.skip("Debian's PostgreSQL is not installed")
     user, [address] = "postgres" if os.getuid() == 0 else None, free_addresses(1)
+    as_user = ["runuser", "-u", user, "--"] if user else []
     with tempfile.TemporaryDirectory() as folder:
         shutil.chown(folder, user or os.getuid())
 
         def pg_ctl(*arguments):
             command = [programs[-1], "-s", "-D", folder, *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True)
+            subprocess.run([*as_user, *command], cwd=folder, check=True)
 
         pg_ctl("init", "-o", "-A trust -U postgres -E UTF8 --no-locale --no-sync")
         with Path(folder, "postgresql.conf").open("a") as settings:
