@@ -23,6 +23,32 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+# These folders hold the files that take longest. They start first, so all cores end together.
+LONG_FIRST = (
+    "timing",
+    "cluster",
+    "browser",
+    "operations",
+    "protocol",
+    "demo",
+    "interop",
+    "gateway",
+)
+
+
+def pytest_collection_modifyitems(items):
+    places = {folder: place for place, folder in enumerate(LONG_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.parent.name, len(places)))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """Workers take whole files and show no output, so one file, or `-s`, runs without them."""
+    paths = {argument.partition("::")[0] for argument in config.args}
+    one_file = len(paths) == 1 and paths.pop().endswith(".py")
+    return 0 if one_file or config.option.capture == "no" else None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Spares the garbage collector from going through all that is imported, again and again."""
