@@ -144,7 +144,7 @@ def _jobs(results: Results) -> Table:
 def _figures(results: Results) -> Table:
     rows = []
     for figure in results.figures:
-        digits = 0 if figure.value >= 100 else 1
+        digits = 0 if figure.value >= 100 else 1 if figure.value >= 10 else 2
         ratio = (
             f" ({figure.value / results.yardstick.median_ms:.2f} Y)" if figure.unit == "ms" else ""
         )
