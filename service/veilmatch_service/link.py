@@ -29,7 +29,7 @@ MAX_CLIENT_REQUEST_BYTES = 16 << 20
 MAX_REPLY_BYTES = 64 << 20
 KEEPALIVE_MS = 30_000
 _DIAGNOSIS_SECONDS = 2
-_CALLS_BEFORE_SURVEY = 16  # A command that makes fewer needs only one worker.
+_CALLS_BEFORE_SURVEY = 16  # So a command, or a client that is mostly idle, seldom pays for one.
 SECONDS_BETWEEN_SURVEYS = 5
 _LONGEST_SURVEY_SECONDS = 1  # The next one goes on where it stopped.
 _TITLES = {Role.AUTHSERVER: "the authentication server", Role.DBSERVER: "the database server"}
@@ -103,7 +103,8 @@ class Link(Generic[Stub]):
         It is repeated, since gRPC silently connects to any worker once a channel's own has ended.
         """
         now, found, unasked = time.monotonic(), dict[int, _Open[Stub]](), iter(self._open)
-        self._next_survey, deadline = now + SECONDS_BETWEEN_SURVEYS, now + _LONGEST_SURVEY_SECONDS
+        self._answers, self._next_survey = 0, now + SECONDS_BETWEEN_SURVEYS
+        deadline = now + _LONGEST_SURVEY_SECONDS
         # A server without workers refuses the question. ValueError: the link was closed meanwhile.
         with suppress(grpc.RpcError, VeilmatchError, ValueError):
             for each in itertools.chain(unasked, iter(self._new_channel, None)):
