@@ -18,15 +18,3 @@ def take(address: str, folder: Path) -> socket.socket:
         return socket.create_server((host.strip("[]"), port), family=family)
     except OSError:
         raise folders.cannot_listen(address, folder) from None
-
-
-def reserve_for_workers(address: str, folder: Path) -> socket.socket:
-    """Returns a socket that lets workers share the port, and keeps any other server from it.
-
-    Every server first asks for its port alone, which fails while this socket is open.
-    """
-    held = take(address, folder)
-    held.shutdown(socket.SHUT_RDWR)  # On Linux it stops listening, and stays bound.
-    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, False)
-    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, True)
-    return held

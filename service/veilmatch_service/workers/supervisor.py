@@ -37,7 +37,7 @@ class Supervisor(Process):
         if sys.platform != "linux":  # No other system spreads one port's connections.
             raise ConfigError("only a server on Linux can have several workers")
         super().__init__(folder, settings, service)
-        self._port = ports.reserve_for_workers(settings.listen, folder)
+        self._port = _reserve_port(settings.listen, folder)
         self._shared_file = SharedState.create_file(count)
         self.shared = SharedState.in_file(self._shared_file, MAIN)
         self._work, self._relay = work, relay.Endpoint()
@@ -124,3 +124,15 @@ class Supervisor(Process):
                 process.wait(deadline - time.monotonic())
             process.kill()
             process.wait()
+
+
+def _reserve_port(address: str, folder: Path) -> socket.socket:
+    """Returns a socket that lets workers share the port, and keeps any other server from it.
+
+    Every server first asks for its port alone, which fails while this socket is open.
+    """
+    held = ports.take(address, folder)
+    held.shutdown(socket.SHUT_RDWR)  # On Linux it stops listening, and stays bound.
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, False)
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, True)
+    return held
