@@ -105,6 +105,10 @@ class Found(NamedTuple, Generic[S]):
         hits = [hit for part in parts for hit in part.hits]
         return cls(hits, {page for part in parts for page in part.damaged})
 
+    def of_probe(self, number: int) -> "Found[S]":
+        """Returns what was found for the probe with this number."""
+        return Found([hit for hit in self.hits if hit.scores.probe == number], set(self.damaged))
+
 
 def sorted_by_index(indices: Integers, lane_numbers: Integers) -> tuple[Integers, Integers]:
     """Returns both arrays in the order that makes the indices ascend."""

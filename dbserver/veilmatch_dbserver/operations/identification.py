@@ -1,6 +1,6 @@
 """Identification: which subjects does the probe match, best first?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import update
@@ -51,7 +51,7 @@ def search(
 ) -> list[Searched]:
     """Searches the gallery for each of these probes, which are given by key id."""
     began = begin(backend.store, gallery)
-    found = zip(probes, _find(backend, gallery, probes), strict=True)
+    found = zip(probes, find(backend, gallery, probes), strict=True)
     return [_with_subjects(backend, gallery, began, probe, *hits) for probe, hits in found]
 
 
@@ -130,24 +130,24 @@ def hits_among(
     return subjects
 
 
-def _find(
+def find(
     backend: Backend, gallery: Gallery, probes: Sequence[Mapping[str, Any]]
-) -> Iterator[tuple[Found[Any], float]]:
-    """Yields each probe's hits in the whole gallery, and the threshold that they reached."""
+) -> list[tuple[Found[Any], float]]:
+    """Returns each probe's hits in the whole gallery, and the threshold that they reached."""
     decider = backend.decider(gallery)
     if gallery.scheme.has_index and isinstance(decider, HiddenDecider):
         sought = list(map(Probe, probes))
         found, threshold = backend.index.search(
             gallery.id, sought, decider, gallery.search_threshold
         )
-        for number in range(len(probes)):
-            hits = [hit for hit in found.hits if hit.scores.probe == number]
-            yield Found(hits, set(found.damaged)), threshold
-        return
-    for probe in probes:
+        return [(found.of_probe(number), threshold) for number in range(len(probes))]
+
+    def one_by_one(probe: Mapping[str, Any]) -> tuple[Found[Any], float]:
         scores, damaged = scan(backend, gallery, probe)
         threshold = gallery.search_threshold(sum(map(len, scores)))
-        yield Found(decider.hits(scores, threshold), damaged), threshold
+        return Found(decider.hits(scores, threshold), damaged), threshold
+
+    return list(map(one_by_one, probes))
 
 
 def scan(backend: Backend, gallery: Gallery, probes: Mapping[str, Any]) -> Scan:
