@@ -1,8 +1,9 @@
 """Runs a gRPC server: mutual TLS, standard health and reflection, and a graceful stop."""
 
 import gc
+import os
+import select
 import signal
-import threading
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -117,7 +118,8 @@ class Process:
         certificates.check_own(folder)
         CERTIFICATE_EXPIRY.set(certificates.identity_of(folder).expires)
         self._folder, self._settings, self._service = folder, settings, service
-        self._stop = threading.Event()
+        # A signal's handler can interrupt a wait, where an Event would deadlock on its own lock.
+        self._stop_heard, self._stop_told = os.pipe()
 
     def set_ready(self, ready: bool) -> None:
         """Says whether this process could answer calls now."""
@@ -130,13 +132,13 @@ class Process:
     def _finish_loading(self) -> None:
         """From here on, SIGTERM and SIGINT ask for a graceful stop."""
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self._stop.set())
+            signal.signal(number, lambda *_: os.write(self._stop_told, b"!"))
         gc.freeze()  # So that no call waits for a collection of all that was imported.
         gc.set_threshold(*self._usual_collections)
 
     def _goes_on(self, seconds: float = _TICK_SECONDS) -> bool:
         """Waits a moment, since another thread may receive the signal, which wakes no wait."""
-        return not self._stop.wait(seconds)
+        return not select.select([self._stop_heard], [], [], seconds)[0]
 
     def _announce(self, **details: object) -> None:
         for warning in processor.warnings():

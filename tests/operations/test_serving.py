@@ -3,6 +3,9 @@
 import json
 import os
 import re
+import subprocess
+import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
@@ -136,3 +139,24 @@ def test_overload_is_refused_searches_leave_room_and_sigterm_lets_calls_finish(o
     assert server.wait() == 0
     own.processes["authserver"].terminate()
     assert own.processes["authserver"].wait() == 0
+
+
+def test_a_signal_is_heard_at_whatever_point_it_interrupts_a_wait(own):
+    program = """
+        import signal, sys
+        from pathlib import Path
+        from veilmatch_authserver.server import SERVICE
+        from veilmatch_service.serving import Process
+
+        def signal_at_every_line(*_):
+            signal.raise_signal(signal.SIGTERM)
+            return signal_at_every_line
+
+        process = Process(Path(sys.argv[1]), None, SERVICE)
+        process._finish_loading()
+        assert process._goes_on(0)
+        sys.settrace(signal_at_every_line)
+        assert not process._goes_on(60) and not process._goes_on(60)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(program), own.folder / "authserver"]
+    assert subprocess.run(command, timeout=120).returncode == 0
