@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from veilmatch_core.errors import Overloaded
+from veilmatch_core.protocols.comparison import MOST_COMPARISONS
 from veilmatch_core.ring import Ciphertext
 from veilmatch_core.schemes import Scheme
 from veilmatch_dbserver.index.blocks import best_depth
@@ -15,7 +16,6 @@ from veilmatch_dbserver.index.cache import BlockCache
 from veilmatch_dbserver.index.partition import WHOLE, Partition
 from veilmatch_dbserver.index.scanner import Held, Plan, Probe, Scanner
 from veilmatch_dbserver.index.segment import Evaluators, Segment, Snapshot
-from veilmatch_dbserver.matching.comparer import COMPARED_AT_ONCE
 from veilmatch_dbserver.matching.hidden import HiddenDecider
 from veilmatch_dbserver.memory import Memory
 from veilmatch_dbserver.scores import EncryptedScores, Found, Scan
@@ -153,7 +153,7 @@ class Shard:
     ) -> tuple[Found[EncryptedScores], float]:
         def attempt() -> tuple[Found[EncryptedScores], float]:
             plan = self.plan(gallery_id, decider.scheme, probes, decider.authservers.caller)
-            batches = decider.local_batches(plan.batches(COMPARED_AT_ONCE))
+            batches = decider.local_batches(plan.batches(MOST_COMPARISONS))
             threshold = threshold_for(plan.templates)
             return decider.decide(batches, threshold), threshold
 

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from veilmatch_core.arrays import Booleans, Floats, Integers
 from veilmatch_core.errors import ProtocolError
 from veilmatch_core.protocols import comparison
-from veilmatch_core.protocols.comparison import Pairs, Pending, Precision
+from veilmatch_core.protocols.comparison import MOST_COMPARISONS, Pairs, Pending, Precision
 from veilmatch_core.protocols.concealment import mask
 from veilmatch_core.ring import Ciphertext, Evaluator
 from veilmatch_core.schemes import Scheme
@@ -22,8 +22,6 @@ from veilmatch_dbserver.threads import BackgroundPool
 from veilmatch_proto.v1 import authentication_pb2 as pb
 from veilmatch_service.messages import concealed_to_message
 from veilmatch_service.statuses import from_other_server
-
-COMPARED_AT_ONCE = 8192
 
 
 class Packed(NamedTuple):
@@ -112,7 +110,7 @@ class Comparer:
             pairs = np.column_stack([np.arange(count), np.full(count, count)]).astype("<u2")
             return self.compare([*parts, minus], boundaries[numbers], pairs)
 
-        rounds = list(in_rounds(scores, COMPARED_AT_ONCE))
+        rounds = list(in_rounds(scores, MOST_COMPARISONS))
         return np.concatenate(self.pool.map(compare_round, rounds, self.authservers.caller))
 
     def compare(self, scores: Sequence[Packed], boundaries: Floats, pairs: Pairs) -> Booleans:

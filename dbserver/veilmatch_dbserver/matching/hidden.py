@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from veilmatch_core.errors import LimitExceeded
-from veilmatch_core.protocols.comparison import Precision
+from veilmatch_core.protocols.comparison import MOST_COMPARISONS, Precision
 from veilmatch_dbserver.matching.batch import Batch, LocalBatch, Pace
-from veilmatch_dbserver.matching.comparer import COMPARED_AT_ONCE, Comparer, in_rounds
+from veilmatch_dbserver.matching.comparer import Comparer, in_rounds
 from veilmatch_dbserver.matching.decider import Decider
 from veilmatch_dbserver.matching.ordering import EncryptedHit, Ordering
 from veilmatch_dbserver.scores import EncryptedScores, Found, Scan
 
 MAX_HITS = 100_000  # For each probe.
-_PACE = Pace(COMPARED_AT_ONCE, 1)  # What one round keeps is then still in the processor's cache.
+_PACE = Pace(MOST_COMPARISONS, 1)  # What one round keeps is then still in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class HiddenDecider(Decider[EncryptedScores]):
     limits_hits: bool = True  # Only a caller that orders no hits may turn this off.
 
     def hits(self, scores: Sequence[EncryptedScores], threshold: float) -> list[EncryptedHit]:
-        rounds = in_rounds(scores, COMPARED_AT_ONCE)
+        rounds = in_rounds(scores, MOST_COMPARISONS)
         scans = [partial(Scan, [*parts], set()) for parts, _ in rounds]
         return self.decide(self.local_batches(scans), threshold).hits
 
