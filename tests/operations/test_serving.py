@@ -157,6 +157,7 @@ def test_a_signal_is_heard_at_whatever_point_it_interrupts_a_wait(own):
         assert process._goes_on(0)
         sys.settrace(signal_at_every_line)
         assert not process._goes_on(60) and not process._goes_on(60)
+        sys.settrace(None)
     """
     command = [sys.executable, "-c", textwrap.dedent(program), own.folder / "authserver"]
     assert subprocess.run(command, timeout=120).returncode == 0
