@@ -80,11 +80,12 @@ def unit_vectors(rows: NDArray[Any], first_row: int | None = None) -> UnitVector
     Errors count rows from `first_row`, for a batch within a file.
     """
     values = rows.astype(np.float64)
-    _refuse(~np.isfinite(values).all(axis=1), "contains NaN or infinity", first_row)
-    _refuse(~values.any(axis=1), "is all zeros", first_row)
-    high, low = values.max(axis=1), values.min(axis=1)
+    high, low = values.max(axis=1, initial=-np.inf), values.min(axis=1, initial=np.inf)
+    largest = np.maximum(high, -low)  # A NaN anywhere in the row comes through.
+    _refuse(~(largest < np.inf), "contains NaN or infinity", first_row)
+    _refuse(largest <= 0, "is all zeros", first_row)
     _refuse(high == low, "is constant: all its values are equal", first_row)
-    values /= np.maximum(high, -low)[:, None]  # So that the squares neither overflow nor vanish.
+    values /= largest[:, None]  # So that the squares neither overflow nor vanish.
     values /= np.sqrt(np.einsum("ij,ij->i", values, values))[:, None]
     return UnitVectors(values)
 

@@ -58,6 +58,6 @@ def polynomials_from_seed(seed: bytes, parameters: Parameters, count: int) -> Wo
     polynomials = np.empty((count, 2, n), dtype=np.uint32)
     for row, prime in zip(polynomials.reshape(-1, n), cycle(parameters.primes)):
         row[:] = np.frombuffer(stream.update(bytes(4 * n)), "<u4")
-        while len(beyond := np.flatnonzero(row >= prime)):
+        while len(beyond := (row >= prime).nonzero()[0]):
             row[beyond] = np.frombuffer(stream.update(bytes(4 * len(beyond))), "<u4")
     return polynomials

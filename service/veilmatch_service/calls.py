@@ -3,9 +3,11 @@
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import grpc
+from prometheus_client import Counter, Histogram
 
 from veilmatch_core.errors import PermissionDenied, Unauthenticated, VeilmatchError
 from veilmatch_service import certificates, statuses
@@ -46,8 +48,14 @@ def _guard(name: str, context: Context, roles: Collection[Role]) -> Iterator[Non
         context.set_trailing_metadata(statuses.trailers_for(error))
         context.abort(statuses.code_for(error), str(error)[:1000])
     finally:
-        CALLS.labels(name, outcome).inc()
-        CALL_SECONDS.labels(name).observe(time.perf_counter() - started)
+        calls, seconds = _metrics_of(name, outcome)
+        calls.inc()
+        seconds.observe(time.perf_counter() - started)
+
+
+@cache
+def _metrics_of(method: str, outcome: str) -> tuple[Counter, Histogram]:
+    return CALLS.labels(method, outcome), CALL_SECONDS.labels(method)
 
 
 def guarded(name: str, method: _Method, roles: Collection[Role], streams: bool) -> _Method:

@@ -62,4 +62,4 @@ def ciphertexts_from_message(
     """Returns the `count` ciphertexts in a reply, with each c1 drawn from the seed again."""
     c0 = wire.words_from_bytes(message.c0, parameters.primes, count, 2, parameters.degree)
     c1 = wire.polynomials_from_seed(message.seed, parameters, count)
-    return Ciphertexts(np.stack([c0, c1], axis=1, dtype=np.float64))
+    return Ciphertexts(np.concatenate([c0[:, None], c1[:, None]], axis=1, dtype=np.float64))

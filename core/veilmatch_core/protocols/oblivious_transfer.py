@@ -227,9 +227,9 @@ def _size_of_rows(transfers: int) -> tuple[int, int]:
 
 def _with_counters(seeds: Blocks, words: int) -> Blocks:
     """Returns each seed XOR 0, 1, 2 and so on. The hashes of those make up the seed's stream."""
-    inputs = np.tile(seeds, words // 2)
-    inputs[..., ::2] ^= np.arange(words // 2, dtype=np.uint64)
-    return inputs
+    inputs = seeds[:, :, None].repeat(words // 2, axis=2)
+    inputs[..., 0] ^= np.arange(words // 2, dtype=np.uint64)
+    return inputs.reshape(-1, GROUPS, words)
 
 
 def _encrypt(blocks: Blocks, label: bytes, chunk: int) -> Blocks:

@@ -83,7 +83,7 @@ def seal(key: SealingKey, scheme: Scheme, context: bytes, templates: Integers) -
     mask_seed = digest("mask", context, nonce, body)
     y, r = _vectors(scheme, padded), _vectors(scheme, pads)
     c, d = inner_products(y, r), inner_products(_masks(mask_seed, y), r)
-    shares = prime_field.elements_to_bytes(np.column_stack([c, d]) - their_shares)
+    shares = prime_field.elements_to_bytes(np.array([c, d]).T - their_shares)
     return Sealed(body, nonce, shares, key.seal(seed, info=digest("info", mask_seed, shares)))
 
 
@@ -119,7 +119,7 @@ def answer_checks(scheme: Scheme, seed: bytes, request: CheckRequest) -> tuple[P
         _challenge(request.info, request.seal),
     )
     sums = [inner_products(v, r) - challenge * c - d, inner_products(r, r) - 2 * c]
-    return pads, prime_field.elements_to_bytes(np.column_stack(sums))
+    return pads, prime_field.elements_to_bytes(np.array(sums).T)
 
 
 def require_admitted(scheme: Scheme, pending: Pending, answer: bytes) -> None:
