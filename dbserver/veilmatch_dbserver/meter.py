@@ -36,7 +36,8 @@ class Meter:
 
         Other threads wait side by side, so the mean of their waits counts.
         """
-        own = self._waited.pop(threading.get_ident(), 0.0)
-        self._trace.authentication_seconds = waited = own + fmean(self._waited.values() or [0])
+        others = dict(self._waited)
+        own = others.pop(threading.get_ident(), 0.0)
+        self._trace.authentication_seconds = waited = own + fmean(others.values() or [0])
         self._trace.database_seconds = max(0, time.perf_counter() - self._started - waited)
         return self._trace
