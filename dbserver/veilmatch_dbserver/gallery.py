@@ -102,6 +102,10 @@ class Gallery:
         """Returns the similarity that a verification must reach."""
         return self.in_effect(VERIFICATION, 1)
 
+    def require_searchable(self) -> None:
+        """Refuses a gallery that has no threshold for searches, before any work is spent on one."""
+        self.search_threshold(0)
+
     def search_threshold(self, templates: int) -> float:
         """Returns the similarity that a hit must reach, in a search of this many templates."""
         return self.in_effect(SEARCH, templates)

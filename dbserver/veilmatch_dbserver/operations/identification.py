@@ -30,7 +30,7 @@ def identify(
     """
     if not 1 <= top <= MAX_TOP:
         raise InvalidArgument(f"top is 1 to {MAX_TOP:,}, not {top}")
-    gallery.search_threshold(0)  # A gallery that has none is refused before any work.
+    gallery.require_searchable()
     probes = [sample.as_probe(backend.matcher(gallery), key_ids) for sample in samples]
     return [
         best_of(backend, gallery, subjects, damaged, top)

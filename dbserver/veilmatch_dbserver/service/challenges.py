@@ -15,6 +15,6 @@ class ChallengeCalls(Calls):
         role = ClientRole(request.action)
         gallery = call.gallery(request.gallery, role)
         if role is ClientRole.IDENTIFY:
-            gallery.search_threshold(0)  # A gallery that has none is refused before anyone poses.
+            gallery.require_searchable()
         text = challenges.issue(call.backend, gallery, call.catalog.key_ids[0], role, subject)
         return pb.ChallengeReply(challenge=text)

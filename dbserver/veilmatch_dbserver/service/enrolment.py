@@ -89,7 +89,7 @@ class EnrolmentCalls(MatchingCalls):
             sample: Sample = given
             conditions: list[Condition] = []
             if unique:
-                gallery.search_threshold(0)  # A gallery that has none is refused before any work.
+                gallery.require_searchable()
                 group = Group(call.client.id, gallery.id)
                 stack.enter_context(self.searches.slot(backend.caller, group))
             if unique or request.must_match:

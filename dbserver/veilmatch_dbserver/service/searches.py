@@ -19,8 +19,7 @@ from veilmatch_service.roles import ClientRole
 class SearchCalls(MatchingCalls):
     def Identify(self, request: pb.IdentifyRequest, context: Context) -> pb.IdentifyReply:
         many = self._identify(context, request, [request])
-        trace = many.trace if many.HasField("trace") else None
-        return pb.IdentifyReply(subjects=many.searches[0].subjects, trace=trace)
+        return pb.IdentifyReply(subjects=many.searches[0].subjects, trace=many.trace)
 
     def IdentifyMany(
         self, request: pb.IdentifyManyRequest, context: Context
